@@ -43,8 +43,12 @@ have_nvcc() {
 # Whether scripts/setup has installed the dashboard's libraries.
 have_dashboard() { [[ -f $deps/dashboard/installed ]]; }
 
-RLBITS_CUDA=${RLBITS_CUDA:-} RLBITS_UI=${RLBITS_UI:-}
-RLBITS_CUDA=${RLBITS_CUDA^^} RLBITS_UI=${RLBITS_UI^^}
-[[ $RLBITS_CUDA =~ ^(|AUTO|ON|OFF)$ ]] || die "RLBITS_CUDA must be AUTO, ON or OFF, not '$RLBITS_CUDA'" 2
-[[ $RLBITS_UI =~ ^(|AUTO|ON|OFF)$ ]] || die "RLBITS_UI must be AUTO, ON or OFF, not '$RLBITS_UI'" 2
+# set_switch NAME VALUE takes AUTO, ON or OFF in any letter case, or nothing.
+set_switch() {
+  [[ ${2^^} =~ ^(|AUTO|ON|OFF)$ ]] || die "$1 must be AUTO, ON or OFF, not '$2'" 2
+  export "$1=${2^^}"
+}
+
+set_switch RLBITS_CUDA "${RLBITS_CUDA:-}"
+set_switch RLBITS_UI "${RLBITS_UI:-}"
 [[ $jobs =~ ^[1-9][0-9]*$ ]] || die "RLBITS_JOBS must be a number above 0, not '$jobs'" 2
