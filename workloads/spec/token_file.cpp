@@ -59,6 +59,7 @@ int64_t TokenFile::read_numpy_header(std::string_view start) {
       header.find("'fortran_order': False") == std::string_view::npos) {
     refuse("must be an array of little-endian integers of 2, 4 or 8 bytes, in C order");
   }
+  signed_ = header[type + 2] == 'i';
   width_ = header[type + 3] - '0';
   if (width_ != 2 && width_ != 4 && width_ != 8) refuse("must have integers of 2, 4 or 8 bytes");
   int64_t count = 1;
@@ -85,6 +86,9 @@ std::vector<int32_t> TokenFile::read(int64_t first, int64_t count) const {
   std::vector<int32_t> tokens(count);
   for (int64_t i = 0; i < count; ++i) {
     const uint64_t id = little_endian(std::string_view(bytes).substr(i * width_, width_));
+    if (signed_ && id >> (8 * width_ - 1) != 0) {
+      refuse(fmt::format("token {} has a negative id; leave out padding and masked labels", first + i));
+    }
     if (id >= static_cast<uint64_t>(vocabulary_)) {
       refuse(fmt::format("token {} has the id {}, and the model's vocabulary has {}", first + i, id, vocabulary_));
     }

@@ -27,6 +27,7 @@ class TokenFile {
   int64_t vocabulary_;
   int64_t offset_ = 0;
   int64_t width_ = 2;
+  bool signed_ = false;
   int64_t size_ = 0;
 };
 

@@ -66,6 +66,18 @@ TEST_F(LearningFiles, EachFormOfTokenFileGivesItsIds) {
   }
 }
 
+TEST_F(LearningFiles, ANegativeIdIsNotTakenForALargeOne) {
+  const auto minus_100 = [&](const std::string& type, size_t width) {
+    const std::string header = "{'descr': '<" + type + "', 'fortran_order': False, 'shape': (1,), }\n";
+    const std::string start = "\x93NUMPY\1\0"s + static_cast<char>(header.size()) + '\0' + header;
+    return TokenFile(file(start + '\x9c' + std::string(width - 1, '\xff')), 151936).read(0, 1);
+  };
+  for (const size_t width : {2, 4, 8}) {
+    EXPECT_THAT(refusal([&] { minus_100("i" + std::to_string(width), width); }), says("token 0 has a negative id"));
+  }
+  EXPECT_THAT(minus_100("u2", 2), testing::ElementsAre(65436));
+}
+
 TEST_F(LearningFiles, SettingsThatDoNotGoTogetherAreRefused) {
   const std::string text = file(std::string(500, 'a'));
   EXPECT_THAT(job_refusal({.text_file = text}), says("[text_file]", "workload = \"train\""));
