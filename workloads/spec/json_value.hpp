@@ -26,8 +26,7 @@ struct RealRange {
 
 inline constexpr RealRange kAboveZero{.low_allowed = false};
 
-/// Parses a document that must be an object. A syntax error gives its line and column. Parsing takes any depth of
-/// nesting, but copying or dumping the result recurses, so hold its members by reference.
+/// Parses a document that must be an object, nested at most 64 deep. A syntax error gives its line and column.
 nlohmann::json parse_json_object(std::string_view text);
 
 /// A member of `object`, or null where it is absent.

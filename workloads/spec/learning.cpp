@@ -20,10 +20,7 @@ std::string learning_source(const Settings& settings) {
                                    {"token_file", &settings.token_file}}) {
     if (file->empty()) continue;
     if (!source.empty()) throw SpecError(fmt::format("set only one of {} and {}", source, name), name);
-    std::error_code ignored;
-    if (std::filesystem::is_other(*file, ignored)) {
-      throw SpecError(*file + ": every run reads it, so it must be a plain file", name);
-    }
+    require_plain_file(*file, name);
     source = name;
   }
   return source;

@@ -46,9 +46,7 @@ std::vector<int32_t> parse_lengths(std::string_view text, const std::string& fil
   std::vector<int32_t> lengths;
   bool under_header = false;  // a title may stand above the header, with a blank line between
   for (int64_t line = 1; !text.empty(); ++line) {
-    const size_t end = std::min(text.find_first_of("\r\n"), text.size());
-    const std::string_view cell = only_cell(text.substr(0, end));
-    text.remove_prefix(std::min(text.size(), end + (text.substr(end).starts_with("\r\n") ? 2 : 1)));
+    const std::string_view cell = only_cell(take_line(text));
     under_header = !cell.empty() && lengths.empty() && !under_header && may_be_header(cell);
     if (cell.empty() || under_header) continue;
     const std::optional<int32_t> length = length_in(cell);
@@ -80,11 +78,8 @@ std::function<double(double)> length_distribution(const Settings& settings) {
 }  // namespace
 
 std::vector<int32_t> read_lengths(const std::filesystem::path& file) {
+  require_plain_file(file, "response_lengths_file");
   try {
-    std::error_code ignored;
-    if (std::filesystem::is_other(file, ignored)) {
-      throw SpecError(file.string() + ": every run reads it, so it must be a plain file");
-    }
     return parse_lengths(read_text_file(file), file.string());
   } catch (const SpecError& error) {
     throw SpecError(error.what(), "response_lengths_file");

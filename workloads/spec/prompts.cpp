@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "workloads/spec/error.hpp"
@@ -44,9 +43,7 @@ std::vector<Problem> read_prompts(const Settings& settings) {
   std::vector<Problem> problems;
   std::string_view rest = whole;
   for (int64_t number = 1; !rest.empty(); ++number) {
-    const size_t end = std::ranges::find_if(rest, [](char c) { return c == '\r' || c == '\n'; }) - rest.begin();
-    const std::string_view line = trimmed(rest.substr(0, end));
-    rest.remove_prefix(std::min(rest.size(), end + (rest.substr(end).starts_with("\r\n") ? 2 : 1)));
+    const std::string_view line = trimmed(take_line(rest));
     if (line.empty()) continue;
     try {
       if (line.size() > kLongestLine) throw SpecError("the line is longer than the limit of 4 MiB");

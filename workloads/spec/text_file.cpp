@@ -74,4 +74,17 @@ std::string read_text_file(const std::filesystem::path& file, int64_t limit_byte
   return text;
 }
 
+void require_plain_file(const std::filesystem::path& file, const std::string& setting) {
+  std::error_code ignored;
+  if (!std::filesystem::is_other(file, ignored)) return;
+  throw SpecError(file.string() + ": every run reads it, so it must be a plain file", setting);
+}
+
+std::string_view take_line(std::string_view& text) {
+  const size_t end = std::ranges::find_if(text, [](char c) { return c == '\r' || c == '\n'; }) - text.begin();
+  const std::string_view line = text.substr(0, end);
+  text.remove_prefix(std::min(text.size(), end + (text.substr(end).starts_with("\r\n") ? 2 : 1)));
+  return line;
+}
+
 }  // namespace rlbits::workloads
