@@ -7,6 +7,7 @@
 #include "workloads/llm/optimizer.hpp"
 #include "workloads/llm/rollout.hpp"
 #include "workloads/spec/error.hpp"
+#include "workloads/spec/work.hpp"
 
 namespace rlbits::tests {
 using namespace workloads;

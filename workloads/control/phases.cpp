@@ -9,15 +9,15 @@ ControlPhases::ControlPhases(const ControlContext& context) {
   kernels::Backend& backend = context.backend;
   const Settings& settings = context.settings;
   kernels::probe_recipe(backend, context.recipe);
-  const double bandwidth = ceilings["bytes_per_second"] = kernels::measure_bandwidth(backend);
-  const auto rate = [&](const kernels::Recipe& recipe) {
-    const auto [known, is_new] = ceilings.try_emplace(std::string(recipe.name) + "_flops_per_second");
-    if (is_new) known->second = kernels::measure_matmul_rate(backend, recipe);
-    return known->second;
-  };
-  const Ceilings policy{bandwidth, rate(context.recipe), rate(context.recipe.wide())};
+  ceilings["bytes_per_second"] = kernels::measure_bandwidth(backend);
+  const kernels::Recipe& fp32 = policy_recipe("fp32");
+  for (const kernels::Recipe* recipe : {&context.recipe, &context.recipe.wide(), &fp32}) {
+    const auto [known, is_new] = ceilings.try_emplace(rate_name(*recipe));
+    if (is_new) known->second = kernels::measure_matmul_rate(backend, *recipe);
+  }
+  const Ceilings policy = ceilings_of(ceilings, context.recipe);
   // Matrices this small leave most of a tensor core's tile empty, so FP32's rate stands for every precision.
-  const Ceilings simulator{bandwidth, rate(policy_recipe("fp32"))};
+  const Ceilings simulator = ceilings_of(ceilings, fp32);
 
   const ControlWork work = count_control_work(settings);
   const int64_t samples = context.shape.samples * settings.ranks;

@@ -12,8 +12,6 @@ constexpr const char* kAllRanks = "link_bytes_per_second";
 constexpr const char* kTrainers = "trainer_link_bytes_per_second";
 constexpr const char* kReplica = "replica_link_bytes_per_second";
 
-std::string rate_name(const kernels::Recipe& recipe) { return std::string(recipe.name) + "_flops_per_second"; }
-
 }  // namespace
 
 LlmPhases::LlmPhases(kernels::Backend& backend, const Job& job, const BatchPlan& plan, Ranks& ranks) : ranks_(ranks) {
@@ -36,9 +34,7 @@ LlmPhases::LlmPhases(kernels::Backend& backend, const Job& job, const BatchPlan&
 }
 
 double LlmPhases::floor_of(const std::string& precision, std::initializer_list<Work> parts) const {
-  const kernels::Recipe& recipe = *kernels::find_recipe(precision);
-  const Ceilings rates{ceilings.at("bytes_per_second"), ceilings.at(rate_name(recipe)),
-                       ceilings.at(rate_name(recipe.wide()))};
+  const Ceilings rates = ceilings_of(ceilings, *kernels::find_recipe(precision));
   double seconds = 0;
   for (const Work& part : parts) seconds += floor_seconds(part, rates);
   return seconds;

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "kernels/formats/recipe.hpp"
+#include "workloads/spec/batches.hpp"
 #include "workloads/spec/error.hpp"
-#include "workloads/spec/kept_sites.hpp"
-#include "workloads/spec/work.hpp"
 
 namespace rlbits::workloads {
 namespace {
@@ -114,28 +114,6 @@ void check_layout(const Job& job) {
 ModelShape slice_of(ModelShape shape, int64_t width) {
   for (int64_t* size : {&shape.heads, &shape.kv_heads, &shape.intermediate}) *size = kernels::ceil_div(*size, width);
   return shape;
-}
-
-Traffic count_traffic(const Job& job) {
-  const Settings& settings = job.settings;
-  const ModelShape& shape = job.model.shape;
-  const RankLayout layout = rank_layout(settings);
-  const auto elsewhere = [](int64_t ranks) { return 1 - 1 / static_cast<double>(ranks); };
-  const auto stored = [](const std::string& name) { return kernels::bytes_of(kernels::find_recipe(name)->storage); };
-  const double foreign = elsewhere(layout.trainers());
-  const auto matrices = static_cast<double>(shape.linear_parameters());
-  // Two layers are still there from the pass before.
-  const double gathered = foreign * matrices / static_cast<double>(shape.layers) *
-                          static_cast<double>(std::max<int64_t>(0, shape.layers - 2) * stored(settings.train));
-  const double slice = weight_bytes(slice_of(shape, layout.width), settings.rollout, quantized_share(settings, shape));
-  // Each layer has two all-reduces, and each of those is a scatter and a gather.
-  return {.reshard = slice * (layout.colocated() ? foreign : 1),
-          .a_token =
-              elsewhere(layout.width) * static_cast<double>(4 * shape.layers * shape.hidden * stored(settings.rollout)),
-          .a_forward_pass = gathered,
-          .a_backward_pass = gathered + foreign * matrices * 4,
-          .an_update = foreign * (static_cast<double>(shape.parameters()) - matrices) *
-                       static_cast<double>(4 + stored(settings.train))};
 }
 
 }  // namespace rlbits::workloads

@@ -1,4 +1,4 @@
-// How a job is spread over ranks, and what they send each other.
+// How a job is spread over ranks.
 #pragma once
 
 #include <cstdint>
@@ -55,16 +55,5 @@ void check_layout(const Job& job);
 /// The model that each rank of a replica runs. Ranks beyond the number of KV heads hold copies of one, and all hold the
 /// embedding and the head whole.
 ModelShape slice_of(ModelShape shape, int64_t width);
-
-/// The bytes that a rank must receive.
-struct Traffic {
-  double reshard = 0;
-  double a_token = 0;  ///< that its replica prefills or decodes
-  double a_forward_pass = 0;
-  double a_backward_pass = 0;
-  double an_update = 0;
-};
-
-Traffic count_traffic(const Job& job);
 
 }  // namespace rlbits::workloads

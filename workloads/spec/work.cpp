@@ -107,6 +107,12 @@ void count_reshard(const Job& job, StepWork& work) {
 
 }  // namespace
 
+std::string rate_name(const kernels::Recipe& recipe) { return std::string(recipe.name) + "_flops_per_second"; }
+
+Ceilings ceilings_of(const std::map<std::string, double>& figures, const kernels::Recipe& recipe) {
+  return {figures.at("bytes_per_second"), figures.at(rate_name(recipe)), figures.at(rate_name(recipe.wide()))};
+}
+
 double floor_seconds(const Work& work, const Ceilings& ceilings) {
   const auto seconds = [](double amount, double rate) { return amount > 0 ? amount / rate : 0; };
   return std::max(seconds(work.bytes, ceilings.bytes_per_second),
@@ -138,6 +144,26 @@ StepWork count_work(const Job& job, const BatchPlan& plan) {
     part->linear_flops *= share;
   }
   return work;
+}
+
+Traffic count_traffic(const Job& job) {
+  const Settings& settings = job.settings;
+  const ModelShape& shape = job.model.shape;
+  const RankLayout layout = rank_layout(settings);
+  const auto elsewhere = [](int64_t ranks) { return 1 - 1 / real(ranks); };
+  const double foreign = elsewhere(layout.trainers());
+  const double matrices = real(shape.linear_parameters());
+  const double stored = storage_bytes(settings.train);
+  // Two layers are still there from the pass before.
+  const double gathered =
+      foreign * matrices / real(shape.layers) * real(std::max<int64_t>(0, shape.layers - 2)) * stored;
+  const double slice = weight_bytes(slice_of(shape, layout.width), settings.rollout, quantized_share(settings, shape));
+  // Each layer has two all-reduces, and each of those is a scatter and a gather.
+  return {.reshard = slice * (layout.colocated() ? foreign : 1),
+          .a_token = elsewhere(layout.width) * real(4 * shape.layers * shape.hidden) * storage_bytes(settings.rollout),
+          .a_forward_pass = gathered,
+          .a_backward_pass = gathered + foreign * matrices * 4,
+          .an_update = foreign * (real(shape.parameters()) - matrices) * (4 + stored)};
 }
 
 }  // namespace rlbits::workloads

@@ -1,6 +1,8 @@
 // The bytes and operations that a step can't do without, and the floor that they put under its time.
 #pragma once
 
+#include <map>
+
 #include "workloads/spec/batches.hpp"
 #include "workloads/spec/job.hpp"
 
@@ -19,6 +21,11 @@ struct Ceilings {
   double wide_flops_per_second = 0;
 };
 
+/// The name of a recipe's measured rate among a run's figures.
+std::string rate_name(const kernels::Recipe& recipe);
+/// Picks a recipe's from those figures.
+Ceilings ceilings_of(const std::map<std::string, double>& figures, const kernels::Recipe& recipe);
+
 /// The time to move the bytes or the time to do the arithmetic, whichever is longer.
 double floor_seconds(const Work& work, const Ceilings& ceilings);
 
@@ -35,6 +42,17 @@ struct StepWork {
 StepWork count_work(const Job& job);
 /// Of one step, where lengths vary.
 StepWork count_work(const Job& job, const BatchPlan& plan);
+
+/// The bytes that a rank must receive from the others.
+struct Traffic {
+  double reshard = 0;
+  double a_token = 0;  ///< that its replica prefills or decodes
+  double a_forward_pass = 0;
+  double a_backward_pass = 0;
+  double an_update = 0;
+};
+
+Traffic count_traffic(const Job& job);
 
 /// What a token takes in the KV cache, over all layers.
 double cache_token_bytes(const Job& job);
