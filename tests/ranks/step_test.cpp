@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include "tests/ranks/rank_rig.hpp"
-#include "workloads/control/learner.hpp"
+#include "tests/workloads/ppo_rig.hpp"
 #include "workloads/llm/rollout.hpp"
 #include "workloads/llm/task.hpp"
 #include "workloads/llm/trainer.hpp"
@@ -157,21 +157,10 @@ void check_ppo(const RankRig& rig) {
   Ranks ranks = rig.join(job);
   // The gradient after a round in this rank's environments, and the weights after an update.
   const auto learn = [&](const Settings& settings, Ranks& among, uint64_t episodes) {
-    const ControlContext context(rig.backend, settings, among);
-    Agent agent(context);
-    Environments environments(context, context.shape.environments, 4, context.physics, episodes);
-    const Actor actor(context, agent, environments, true);
-    Learner learner(context, agent, environments, actor);
-    MatmulLog log;
-    environments.carry_over();
-    for (int64_t step = 0; step <= 4; ++step) {
-      actor.act(step, episodes, log);
-      if (step < 4) environments.advance(step);
-    }
-    learner.estimate_advantages();
+    PpoRig ppo(rig.backend, settings, among, episodes, episodes);
     Recorder recorder(rig.backend);
-    learner.train(0, recorder);
-    return std::pair(learner.gradient().to_vector(), download(rig.backend, agent.master()));
+    ppo.learner.train(0, recorder);
+    return std::pair(ppo.learner.gradient().to_vector(), download(rig.backend, ppo.agent.master()));
   };
   // Ranks with the same experience learn what one does, and ranks with their own all end at the same weights.
   const auto expected = learn(alone, Ranks::alone(), 7);

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/kernels/rig.hpp"
-#include "workloads/control/learner.hpp"
+#include "tests/workloads/ppo_rig.hpp"
 #include "workloads/spec/error.hpp"
 #include "workloads/workload.hpp"
 
@@ -19,43 +19,6 @@ Job ppo_job(const nlohmann::json& changes) {
   settings.update(changes);
   return load_job(settings_from_json(settings));
 }
-
-/// A learner with one round of experience.
-struct PpoRig {
-  PpoRig(kernels::Backend& backend, const Settings& settings)
-      : context(backend, settings),
-        agent(context),
-        environments(context, settings.environments, settings.rollout_steps, context.physics, 1),
-        actor(context, agent, environments, true),
-        learner(context, agent, environments, actor) {
-    MatmulLog log;
-    environments.carry_over();
-    for (int64_t step = 0; step <= environments.steps(); ++step) {
-      actor.act(step, 2, log);
-      if (step < environments.steps()) environments.advance(step);
-    }
-    learner.estimate_advantages();
-  }
-
-  /// Moves the weights off those that acted, so that the heads matter and some ratios are clipped.
-  std::vector<float> disturb() {
-    std::vector<float> weights = download(context.backend, agent.master());
-    for (size_t i = 0; i < weights.size(); ++i) weights[i] += 0.015F * kernels::random_bell(3, i);
-    set_weights(weights);
-    return weights;
-  }
-
-  void set_weights(const std::vector<float>& weights) {
-    upload(context.backend, agent.master(), weights);
-    upload(context.backend, agent.working(), weights);
-  }
-
-  ControlContext context;
-  Agent agent;
-  Environments environments;
-  Actor actor;
-  Learner learner;
-};
 
 using Ppo = OnEachBackend;
 
@@ -163,6 +126,11 @@ TEST(PpoSettings, HaveTheirOwnDefaultsAndRefuseWhatWouldBeIgnored) {
     EXPECT_THAT([&] { ppo_job(changes); }, testing::ThrowsMessage<SpecError>(testing::HasSubstr(cause)));
   };
   refused({{"train", "tf32"}}, "its precisions are physics and policy");
+  const auto unread = nlohmann::json::parse(R"({"bf16_layers": 0, "decode_batch": 4, "micro_batch_tokens": 64,
+    "correction_cap": 3, "reshard_bucket_bytes": 99, "kl_weight": 1, "builtin_task": "reverse", "prompts_file": "a",
+    "text_file": "a", "token_file": "a"})");
+  for (const auto& item : unread.items()) refused({{item.key(), item.value()}}, item.key() + " has no effect");
+  EXPECT_NO_THROW(ppo_job({{"cuda_graphs", false}, {"time_subphases", false}}));
   refused({{"workload", "grpo"}}, "task has no effect");
   refused({{"links", 1}}, "from 2 to 16");
   refused({{"policy_width", 40}}, "multiple of 32");

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "workloads/spec/error.hpp"
@@ -11,16 +12,25 @@ namespace rlbits::workloads {
 namespace {
 
 constexpr int64_t kMostSamples = int64_t{1} << 26;  ///< so that an action's index fits in 31 bits
-constexpr int64_t kOutputWidth = 16;
 
 /// A setting that the workload never reads would make an arm that only looks different.
-void refuse_unread(const Settings& settings, std::initializer_list<const char*> names, std::string_view advice) {
+void refuse_unread(const Settings& settings, const std::vector<std::string>& names, std::string_view advice) {
   const nlohmann::json given = settings_to_json(settings);
   const nlohmann::json defaults = settings_to_json({});
-  for (const char* name : names) {
+  for (const std::string& name : names) {
     if (given.at(name) == defaults.at(name)) continue;
     throw SpecError(fmt::format(R"({} has no effect on workload = "{}"; {})", name, settings.workload, advice), name);
   }
+}
+
+/// The settings that say what a language model learns, and all that an arm may set but PPO's own.
+std::vector<std::string> unread_by_ppo() {
+  constexpr std::array<std::string_view, 4> kRead{"physics", "policy", "cuda_graphs", "time_subphases"};
+  std::vector<std::string> names{"model", "builtin_task", "prompts_file", "text_file", "token_file", "kl_weight"};
+  for (const SettingInfo& info : setting_infos()) {
+    if (info.arm_may_set && std::ranges::count(kRead, info.name) == 0) names.emplace_back(info.name);
+  }
+  return names;
 }
 
 }  // namespace
@@ -31,14 +41,14 @@ ControlShape::ControlShape(const Settings& settings)
             : puck             ? 8
                                : 3),
       dofs(links + (puck ? 2 : 0)),
-      observation(2 * links + (puck ? 13 : 7)),
+      observation(observed_values(links, puck)),
       input_width(kernels::round_up(observation + 1, 32)),
       environments(settings.environments / settings.ranks),
       samples(environments * settings.rollout_steps),
       mini_batch(std::min(settings.mini_batch / settings.ranks, samples)),
       updates_per_epoch(samples / mini_batch),
       network_weights(settings.policy_width *
-                      (input_width + (settings.policy_layers - 1) * settings.policy_width + kOutputWidth)) {}
+                      (input_width + (settings.policy_layers - 1) * settings.policy_width + kNetworkOutputs)) {}
 
 const kernels::Recipe& policy_recipe(std::string_view policy) {
   return *kernels::find_recipe(policy == "tf32x3" ? "tf32" : policy);
@@ -48,11 +58,11 @@ void check_control(const Settings& settings) {
   if (settings.workload != "ppo") {
     return refuse_unread(settings, {"task", "physics", "policy"}, R"(it belongs to workload = "ppo")");
   }
-  refuse_unread(settings,
-                {"model", "rollout", "train", "kv_cache", "reshard", "correction", "recompute", "optimizer_states"},
-                "its precisions are physics and policy");
+  refuse_unread(settings, unread_by_ppo(), "PPO runs no language model, and its precisions are physics and policy");
   const ControlShape shape(settings);
-  if (shape.links < 2) throw SpecError("links must be from 2 to 16, or 0 for the task's own", "links");
+  if (shape.links < 2) {
+    throw SpecError(fmt::format("links must be from 2 to {}, or 0 for the task's own", kMostArmLinks), "links");
+  }
   if (settings.policy_width % 32 != 0) {
     throw SpecError(fmt::format("policy_width must be a multiple of 32, not {}", settings.policy_width),
                     "policy_width");
@@ -78,7 +88,7 @@ MemoryNeed control_memory(const Settings& settings) {
   // An upper bound for every precision: 3xTF32 keeps each matrix three times.
   const int64_t element = settings.policy == "tf32x3" ? 12 : 4;
   const int64_t pass =
-      2 * element * (shape.input_width + settings.policy_layers * settings.policy_width + kOutputWidth);
+      2 * element * (shape.input_width + settings.policy_layers * settings.policy_width + kNetworkOutputs);
   const auto rollout = [&](int64_t environments, int64_t steps) {
     return padded_rows(environments) * (pass + 256) +
            4 * environments * (steps + 1) * (shape.observation + shape.links + 5);

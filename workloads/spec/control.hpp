@@ -13,6 +13,11 @@ namespace rlbits::workloads {
 /// Time steps of the physics for each action.
 inline constexpr int kTimeStepsPerAction = 8;
 
+// The sizes of kernels/control, which is closed to this folder. control/context.cpp asserts that they agree.
+inline constexpr int kMostArmLinks = 16;
+inline constexpr int kNetworkOutputs = 16;
+constexpr int observed_values(int links, bool puck) { return 2 * links + (puck ? 13 : 7); }
+
 /// Of one rank.
 struct ControlShape {
   explicit ControlShape(const Settings& settings);
@@ -35,7 +40,7 @@ constexpr int64_t padded_rows(int64_t rows) { return kernels::round_up(rows, 128
 /// The recipe of a value of `policy`. 3xTF32 is three matmuls in the recipe of TF32.
 const kernels::Recipe& policy_recipe(std::string_view policy);
 
-/// Throws a SpecError where the sizes pass their limits, or a precision is set that the workload wouldn't read.
+/// Throws a SpecError where the sizes pass their limits, or a setting is given that the workload wouldn't read.
 void check_control(const Settings& settings);
 
 MemoryNeed control_memory(const Settings& settings);
