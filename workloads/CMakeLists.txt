@@ -40,6 +40,7 @@ rlbits_library(rlbits_workloads
     llm/reshard_plan.cpp
     llm/reverse_task.cpp
     llm/rollout.cpp
+    llm/rollout_weights.cpp
     llm/rope_table.cpp
     llm/sharding.cpp
     llm/single_phase.cpp
@@ -64,4 +65,6 @@ rlbits_library(rlbits_workloads
   PRIVATE fmt::fmt "${PCRE2_LIBRARY}" "${UTF8PROC_LIBRARY}")
 target_include_directories(rlbits_workloads SYSTEM PRIVATE "${PCRE2_INCLUDE_DIR}" "${UTF8PROC_INCLUDE_DIR}")
 
-rlbits_program(rlbits-worker SOURCES worker/device.cpp worker/main.cpp worker/run.cpp PRIVATE rlbits_workloads fmt::fmt)
+rlbits_program(rlbits-worker
+  SOURCES worker/device.cpp worker/main.cpp worker/run.cpp worker/steps.cpp
+  PRIVATE rlbits_workloads fmt::fmt)

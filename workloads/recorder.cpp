@@ -74,8 +74,16 @@ double Recorder::lap(std::string_view subphase) {
   return seconds;
 }
 
+void Recorder::run(const TimedParts& parts) {
+  if (!laps_) {
+    for (const kernels::Launch& launch : parts.launches) launch();
+    return;
+  }
+  const std::vector<double> seconds = backend_.time_each(parts.launches);
+  for (size_t i = 0; i < seconds.size(); ++i) add(parts.subphases[i], seconds[i]);
+}
+
 void Recorder::add(std::string_view subphase, double seconds) {
-  if (!laps_) return;
   auto known = std::find_if(subphases_.begin(), subphases_.end(), [&](const auto& s) { return s.name == subphase; });
   if (known == subphases_.end()) known = subphases_.insert(known, {std::string(subphase)});
   known->seconds += seconds;

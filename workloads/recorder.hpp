@@ -18,6 +18,17 @@ struct Phase {
   std::optional<double> floor_seconds;
 };
 
+/// Work in parts that are too short to drain the device between them, each counting for a subphase.
+struct TimedParts {
+  void add(std::string_view subphase, kernels::Launch launch) {
+    subphases.push_back(subphase);
+    launches.push_back(std::move(launch));
+  }
+
+  std::vector<std::string_view> subphases;
+  std::vector<kernels::Launch> launches;
+};
+
 /// The step starts when the recorder is made. The device is drained at every edge, so phases never overlap.
 /// Several ranks also meet there, and each records its own time.
 class Recorder {
@@ -34,8 +45,8 @@ class Recorder {
 
   /// Adds the time since the phase began, or since the last lap, to a subphase, and returns it.
   double lap(std::string_view subphase);
-  /// Adds a time that the back end measured.
-  void add(std::string_view subphase, double seconds);
+  /// Runs the parts in order, and adds the back end's time for each to its subphase.
+  void run(const TimedParts& parts);
 
   /// Throws where `value` isn't finite.
   void metric(const std::string& name, double value);
@@ -52,6 +63,7 @@ class Recorder {
   using Clock = std::chrono::steady_clock;
   Clock::time_point drained_now();
   Clock::time_point together_now();
+  void add(std::string_view subphase, double seconds);
   void prove_precision(const Phase& phase);
 
   kernels::Backend& backend_;

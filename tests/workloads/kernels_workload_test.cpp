@@ -108,8 +108,15 @@ TEST(KernelCases, MatchFiguresWorkedByHandAndFitTheLargestModelOnOneCard) {
 TEST(Recorder, TimesNoSubphaseWithoutLaps) {
   for (const bool laps : {true, false}) {
     Recorder recorder(cpu(), laps);
-    recorder.phase({"reshard"}, [&] { recorder.lap("copy"); });
-    EXPECT_EQ(recorder.finish({}).phases.front().subphases.size(), laps ? 1 : 0);
+    std::string order;
+    TimedParts parts;
+    for (const char* name : {"gather", "send", "gather"}) parts.add(name, [&order, name] { order += name[0]; });
+    recorder.phase({"reshard"}, [&] {
+      recorder.lap("copy");
+      recorder.run(parts);
+    });
+    EXPECT_EQ(order, "gsg");
+    EXPECT_EQ(recorder.finish({}).phases.front().subphases.size(), laps ? 3 : 0);
   }
 }
 

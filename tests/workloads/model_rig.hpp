@@ -3,6 +3,7 @@
 
 #include "workloads/llm/advantages.hpp"
 #include "workloads/llm/generator.hpp"
+#include "workloads/llm/rollout_weights.hpp"
 #include "workloads/llm/task.hpp"
 #include "workloads/llm/trainer.hpp"
 

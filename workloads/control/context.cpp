@@ -1,8 +1,11 @@
 #include "workloads/control/context.hpp"
 
-#include <stdexcept>
-
 namespace rlbits::workloads {
+
+static_assert(kMostArmLinks == kernels::kMostLinks && kNetworkOutputs == kernels::kHeadWidth);
+static_assert(observed_values(2, false) == kernels::observation_size(2, false) &&
+              observed_values(kMostArmLinks, true) == kernels::observation_size(kMostArmLinks, true));
+static_assert(observed_values(kMostArmLinks, true) <= kernels::kMostMomentColumns);
 
 ControlContext::ControlContext(kernels::Backend& on, const Settings& chosen, Ranks& among)
     : backend(on),
@@ -15,21 +18,7 @@ ControlContext::ControlContext(kernels::Backend& on, const Settings& chosen, Ran
               : chosen.physics == "tf32" ? kernels::GramPrecision::Tf32
                                          : kernels::GramPrecision::Tf32x3),
       recipe(policy_recipe(chosen.policy)),
-      moments(on, 2 * kernels::kMostMomentColumns) {
-  if (shape.observation != kernels::observation_size(shape.links, shape.puck)) {
-    throw std::logic_error("the task's observation hasn't the size that was planned for");
-  }
-}
-
-void ControlContext::run_timed(std::span<const kernels::Launch> parts, std::span<const std::string_view> subphases,
-                               Recorder& recorder) const {
-  if (!settings.time_subphases) {
-    for (const kernels::Launch& part : parts) part();
-    return;
-  }
-  const std::vector<double> seconds = backend.time_each(parts);
-  for (size_t part = 0; part < parts.size(); ++part) recorder.add(subphases[part % subphases.size()], seconds[part]);
-}
+      moments(on, 2 * kernels::kMostMomentColumns) {}
 
 std::vector<double> ControlContext::moments_of(const float* values, int64_t rows, int cols) const {
   control->column_moments(values, rows, cols, moments.data());

@@ -30,10 +30,6 @@ struct ControlContext {
     if (ranks.several()) ranks.world()->all_reduce(numbers, kernels::Reduction::Mean);
   }
 
-  /// Runs the parts in order, and adds their times to the subphases in turn.
-  void run_timed(std::span<const kernels::Launch> parts, std::span<const std::string_view> subphases,
-                 Recorder& recorder) const;
-
   /// Each column's sum, and then each column's sum of squares. Waits for the device.
   [[nodiscard]] std::vector<double> moments_of(const float* values, int64_t rows, int cols) const;
 

@@ -115,19 +115,19 @@ void Learner::set_scalars(int64_t step, int64_t update) {
 }
 
 void Learner::train(int64_t step, Recorder& recorder) {
-  constexpr std::array<std::string_view, 3> kSubphases{"forward", "backward", "optimizer"};
   const int64_t updates = context_.settings.epochs * context_.shape.updates_per_epoch;
   context_.backend.zero(totals_.data(), totals_.size() * 8);
-  std::vector<kernels::Launch> parts;
+  TimedParts parts;
   for (int64_t update = 0; update < updates; ++update) {
-    parts.emplace_back([this, step, update] {
+    parts.add("forward", [this, step, update] {
       kernels::note_progress();
       set_scalars(step, update);
       passes_[0]();
     });
-    parts.insert(parts.end(), passes_.begin() + 1, passes_.end());
+    parts.add("backward", passes_[1]);
+    parts.add("optimizer", passes_[2]);
   }
-  context_.run_timed(parts, kSubphases, recorder);
+  recorder.run(parts);
   recorder.matmuls().add(update_matmuls_, updates);
   record(recorder, updates);
 }

@@ -49,19 +49,18 @@ class Ppo final : public Workload {
 
  private:
   void generate(int64_t index, Recorder& recorder) {
-    constexpr std::array<std::string_view, 2> kSubphases{"policy", "physics"};
     const uint64_t key = context_.own_key(ControlStream::Actions, index);
-    std::vector<kernels::Launch> parts;
+    TimedParts parts;
     for (int64_t step = 0; step <= environments_.steps(); ++step) {
-      parts.emplace_back([&, step] { actor_.act(step, key, recorder.matmuls()); });
+      parts.add("policy", [&, step] { actor_.act(step, key, recorder.matmuls()); });
       if (step == environments_.steps()) break;
-      parts.emplace_back([this, step] {
+      parts.add("physics", [this, step] {
         check_.keep_samples(step);
         environments_.advance(step);
       });
     }
     environments_.carry_over();
-    context_.run_timed(parts, kSubphases, recorder);
+    recorder.run(parts);
     recorder.add_use(phases_.physics);
   }
 

@@ -29,20 +29,15 @@ NaiveReshard::NaiveReshard(kernels::Backend& backend, std::span<const Conversion
   }
 }
 
-void NaiveReshard::run(Recorder& recorder) const {
-  const std::vector<double> seconds = backend_.time_each(parts_);
-  for (size_t i = 0; i < seconds.size(); ++i) recorder.add(subphases_[i], seconds[i]);
-}
-
 void NaiveReshard::plan_quantized(const Tensor& source, const Operand& target) {
   const Tensor wide{gathered_.data(), Format::F32, source.rows, source.cols};
   const Conversion staged{
       wide, amax_.data(), {elements_.data(), scales_.data(), target.encoding, wide.rows, wide.cols}};
   const int64_t scales = scale_bytes(target.encoding.scaling, target.rows, target.cols);
-  add("gather", plan_copy(source, by_rows(wide, {Format::F32})));
-  add("quantize",
-      scaled_in_parts(target.encoding.scaling) ? plan_one_pass(staged, scales) : plan_passes(staged, scales));
-  add("send", [&backend = backend_, from = staged.target, target, scales] {
+  parts_.add("gather", plan_copy(source, by_rows(wide, {Format::F32})));
+  parts_.add("quantize",
+             scaled_in_parts(target.encoding.scaling) ? plan_one_pass(staged, scales) : plan_passes(staged, scales));
+  parts_.add("send", [&backend = backend_, from = staged.target, target, scales] {
     backend.copy(target.data, from.data, target.bytes());
     backend.copy(target.scales, from.scales, scales);
   });
@@ -73,8 +68,8 @@ kernels::Launch NaiveReshard::plan_passes(const Conversion& staged, int64_t scal
 
 void NaiveReshard::plan_wide(const Tensor& source, const Operand& target) {
   const Tensor gathered{gathered_.data(), source.format, source.rows, source.cols};
-  add("gather", plan_copy(source, by_rows(gathered, {source.format})));
-  add("send", plan_copy(gathered, target));
+  parts_.add("gather", plan_copy(source, by_rows(gathered, {source.format})));
+  parts_.add("send", plan_copy(gathered, target));
 }
 
 kernels::Launch NaiveReshard::plan_copy(const Tensor& source, const Operand& target) const {
@@ -83,11 +78,6 @@ kernels::Launch NaiveReshard::plan_copy(const Tensor& source, const Operand& tar
   }
   const Conversion cast{source, nullptr, target};
   return backend_.plan_conversion({&cast, 1});
-}
-
-void NaiveReshard::add(std::string_view subphase, kernels::Launch work) {
-  subphases_.push_back(subphase);
-  parts_.push_back(std::move(work));
 }
 
 }  // namespace rlbits::workloads

@@ -15,7 +15,7 @@ class NaiveReshard {
   NaiveReshard(kernels::Backend& backend, std::span<const kernels::Conversion> table);
 
   /// Records the subphases `gather`, `quantize` (where any tensor is quantised) and `send`.
-  void run(Recorder& recorder) const;
+  void run(Recorder& recorder) const { recorder.run(parts_); }
 
  private:
   void plan_quantized(const kernels::Tensor& source, const kernels::Operand& target);
@@ -25,7 +25,6 @@ class NaiveReshard {
   void plan_wide(const kernels::Tensor& source, const kernels::Operand& target);
   /// A copy, which casts where the formats differ.
   [[nodiscard]] kernels::Launch plan_copy(const kernels::Tensor& source, const kernels::Operand& target) const;
-  void add(std::string_view subphase, kernels::Launch work);
 
   kernels::Backend& backend_;
   // Each is as large as the largest tensor that passes through it.
@@ -33,8 +32,7 @@ class NaiveReshard {
   kernels::Buffer elements_;
   kernels::Buffer scales_;
   kernels::Array<float> amax_;
-  std::vector<kernels::Launch> parts_;
-  std::vector<std::string_view> subphases_;  ///< of each part
+  TimedParts parts_;
 };
 
 }  // namespace rlbits::workloads

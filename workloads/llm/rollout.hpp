@@ -2,6 +2,7 @@
 #pragma once
 
 #include "workloads/llm/generator.hpp"
+#include "workloads/llm/rollout_weights.hpp"
 #include "workloads/llm/sliced_weights.hpp"
 
 namespace rlbits::workloads {

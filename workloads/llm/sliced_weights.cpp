@@ -1,6 +1,7 @@
 #include "workloads/llm/sliced_weights.hpp"
 
 #include "workloads/llm/bucket_work.hpp"
+#include "workloads/llm/rollout_weights.hpp"
 
 namespace rlbits::workloads {
 namespace {
@@ -67,6 +68,8 @@ void SlicedWeights::prepare_buckets(const Job& job, const Policy* policy) {
   for (BucketSpace& space : spaces) space.base = reinterpret_cast<uintptr_t>(arena_.bytes(space.most));
   for (size_t bucket = 0; bucket < plan.size(); ++bucket) {
     const BucketWork work = describe(bucket);
+    gather_bytes_ += bytes_sent(work.gather, ranks_.rank());
+    send_bytes_ += bytes_sent(work.send, ranks_.rank());
     buckets_.push_back({work.gather, plan_quantizing(backend_, work.conversions, naive),
                         ranks_.fabric().plan_copies(work.packing), work.send,
                         ranks_.fabric().plan_copies(work.unpacking)});
@@ -75,9 +78,9 @@ void SlicedWeights::prepare_buckets(const Job& job, const Policy* policy) {
 
 void SlicedWeights::schedule_in_turn() {
   for (const Bucket& bucket : buckets_) {
-    add("gather", [this, &bucket] { ranks_.start(bucket.gather)(); });
-    add("quantize", bucket.quantize);
-    add("send", bucket.pack);
+    parts_.add("gather", [this, &bucket] { ranks_.start(bucket.gather)(); });
+    parts_.add("quantize", bucket.quantize);
+    parts_.add("send", bucket.pack);
   }
 }
 
@@ -88,34 +91,22 @@ void SlicedWeights::schedule_overlapped() {
     const auto behind = [&](int64_t lag) {
       return Stretch{0, std::ssize(buckets_)}.holds(tick - lag) ? &buckets_[tick - lag] : nullptr;
     };
-    if (const Bucket* b = behind(0)) add("gather", [this, b] { gathering_ = ranks_.start(b->gather); });
-    if (const Bucket* b = behind(2)) add("send", [this, b] { sending_ = ranks_.start(b->send); });
+    if (const Bucket* b = behind(0)) parts_.add("gather", [this, b] { gathering_ = ranks_.start(b->gather); });
+    if (const Bucket* b = behind(2)) parts_.add("send", [this, b] { sending_ = ranks_.start(b->send); });
     if (const Bucket* b = behind(1)) {
-      add("quantize", b->quantize);
-      add("send", b->pack);
+      parts_.add("quantize", b->quantize);
+      parts_.add("send", b->pack);
     }
-    if (const Bucket* b = behind(3)) add("send", b->unpack);
-    if (behind(0) != nullptr) add("gather", [this] { gathering_(); });
-    if (behind(2) != nullptr) add("send", [this] { sending_(); });
+    if (const Bucket* b = behind(3)) parts_.add("send", b->unpack);
+    if (behind(0) != nullptr) parts_.add("gather", [this] { gathering_(); });
+    if (behind(2) != nullptr) parts_.add("send", [this] { sending_(); });
   }
-}
-
-void SlicedWeights::add(std::string_view subphase, kernels::Launch work) {
-  subphases_.push_back(subphase);
-  parts_.push_back(std::move(work));
 }
 
 void SlicedWeights::reshard(Recorder& recorder) {
-  const std::vector<double> seconds = backend_.time_each(parts_);
-  for (size_t i = 0; i < seconds.size(); ++i) recorder.add(subphases_[i], seconds[i]);
-  double gathered = 0;
-  double sent = 0;
-  for (const Bucket& bucket : buckets_) {
-    gathered += bytes_sent(bucket.gather, ranks_.rank());
-    sent += bytes_sent(bucket.send, ranks_.rank());
-  }
-  recorder.metric("reshard_gather_bytes", gathered);
-  recorder.metric("reshard_send_bytes", sent);
+  recorder.run(parts_);
+  recorder.metric("reshard_gather_bytes", gather_bytes_);
+  recorder.metric("reshard_send_bytes", send_bytes_);
 }
 
 }  // namespace rlbits::workloads

@@ -30,7 +30,6 @@ class SlicedWeights {
   void prepare_buckets(const Job& job, const Policy* policy);
   void schedule_in_turn();
   void schedule_overlapped();
-  void add(std::string_view subphase, kernels::Launch work);
 
   kernels::Backend& backend_;
   const Ranks& ranks_;
@@ -40,8 +39,10 @@ class SlicedWeights {
   std::vector<Bucket> buckets_;
   kernels::Pending gathering_;
   kernels::Pending sending_;
-  std::vector<kernels::Launch> parts_;
-  std::vector<std::string_view> subphases_;  ///< of each part
+  TimedParts parts_;
+  // That this rank sends to others in a reshard.
+  double gather_bytes_ = 0;
+  double send_bytes_ = 0;
 };
 
 }  // namespace rlbits::workloads

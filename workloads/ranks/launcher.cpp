@@ -168,11 +168,15 @@ class NodeWatch {
 
 }  // namespace
 
-std::string node_name() {
-  if (const char* name = std::getenv("SLURMD_NODENAME")) return name;
+std::string host_name() {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
   return host.data();
+}
+
+std::string node_name() {
+  const char* name = std::getenv("SLURMD_NODENAME");
+  return name != nullptr ? name : host_name();
 }
 
 std::optional<std::string> run_ranks(const NodeLaunch& launch,

@@ -19,6 +19,7 @@ struct NodeLaunch {
   [[nodiscard]] Stretch ranks_on(int64_t index) const { return even_part(ranks, nodes, index); }
 };
 
+std::string host_name();
 /// Slurm's name for this node, or else the host's.
 std::string node_name();
 
