@@ -231,7 +231,7 @@ TEST(Corpus, EachWindowIsUsedOnceAnEpoch) {
 
 TEST(Corpus, TheLossFallsOnATextsBytes) {
   Settings settings = corpus_settings();
-  settings.text_file = source_path("docs/sweeps.md");
+  settings.text_file = source_path("LICENSE");
   const Metrics steps = run_steps(cpu(), load_job(settings), 15);
   EXPECT_NEAR(steps[0].at("loss"), std::log(512), 0.3);
   EXPECT_LT(mean_metric(std::span(steps).last(3), "loss"), 4.2);
@@ -239,7 +239,7 @@ TEST(Corpus, TheLossFallsOnATextsBytes) {
 
 TEST(SiteErrors, ShowWhichRecipesClipAndWhichGradientsAreCoarser) {
   Settings settings = corpus_settings();
-  settings.text_file = source_path("docs/sweeps.md");
+  settings.text_file = source_path("LICENSE");
   const std::vector<SiteError> errors = site_errors(load_job(settings));
   EXPECT_EQ(errors.size(), 4 * (5 * 4 + 1));
   for (const SiteError& e : errors) {

@@ -77,7 +77,7 @@ TEST(Settings, EachNameReachesItsOwnMember) {
                           .rollout = "fp8",
                           .train = "tf32",
                           .kv_cache = "fp8",
-                          .reshard = "fused",
+                          .reshard = "naive",
                           .correction = "tis",
                           .correction_cap = 1.5,
                           .micro_batch_tokens = 10,
@@ -104,7 +104,7 @@ TEST(Settings, EachNameReachesItsOwnMember) {
     "prompts": 5, "samples_per_prompt": 6, "prompt_tokens": 7, "response_tokens": 8, "response_lengths": "long-tail",
     "mini_batch": 9, "temperature": 0.1, "learning_rate": 0.11, "weight_decay": 0.12, "adam_beta1": 0.13,
     "adam_beta2": 0.14, "adam_epsilon": 0.15, "max_grad_norm": 0.16, "clip_low": 0.17, "clip_high": 0.18, "quality_margin": 0.2,
-    "rollout": "fp8", "train": "tf32", "kv_cache": "fp8", "reshard": "fused", "correction": "tis", "correction_cap": 1.5,
+    "rollout": "fp8", "train": "tf32", "kv_cache": "fp8", "reshard": "naive", "correction": "tis", "correction_cap": 1.5,
     "micro_batch_tokens": 10, "cuda_graphs": false, "recompute": true, "optimizer_states": "bf16",
     "response_lengths_file": "c.csv", "decode_batch": 11, "time_subphases": false})");
   EXPECT_TRUE(settings_from_json(object) == expected);
