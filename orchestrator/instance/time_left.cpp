@@ -44,15 +44,13 @@ std::optional<double> TimeLeft::seconds() const {
   if (overall.work <= 0) return std::nullopt;
 
   double left = 0;
-  double at_once = 0;
   for (const State& state : states_) {
     if (state.ended) continue;
     const Pace& pace = paces[state.run.group].work > 0 ? paces[state.run.group] : overall;
     const double whole = state.whole > 0 ? state.whole : state.run.work * pace.seconds / pace.work;
     left += std::max(whole - state.elapsed, 0.0);
-    if (state.elapsed > 0) ++at_once;
   }
-  return left / std::max(at_once, 1.0);
+  return left;
 }
 
 }  // namespace rlbits::orchestrator

@@ -27,7 +27,7 @@ class TimeLeft {
   /// A run that had ended is to be done again.
   void reopened(size_t run) { states_.at(run) = {.run = states_.at(run).run}; }
 
-  /// Empty until there is something to go by.
+  /// If the runs follow one another. Empty until there is something to go by.
   [[nodiscard]] std::optional<double> seconds() const;
 
  private:

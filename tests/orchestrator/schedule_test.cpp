@@ -99,5 +99,13 @@ TEST(TimeLeft, GoesByTheSameArmOrElseByWork) {
   EXPECT_DOUBLE_EQ(*left.seconds(), 10 + 4 * 20);
 }
 
+/// `Progress` divides by the runs that go side by side, so this must not.
+TEST(TimeLeft, AddsUpRunsThatGoSideBySide) {
+  TimeLeft left({{0, 1}, {0, 1}, {0, 1}});
+  left.running(0, 4, 2, 3);
+  left.running(1, 4, 2, 3);
+  EXPECT_DOUBLE_EQ(*left.seconds(), 6 + 6 + 10);
+}
+
 }  // namespace
 }  // namespace rlbits::orchestrator
