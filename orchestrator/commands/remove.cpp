@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "orchestrator/cli/command.hpp"
 #include "orchestrator/error.hpp"
@@ -50,12 +51,16 @@ void check_removable(const Arguments& arguments, const results::Database& databa
 /// Only below the sweep's own folder: a merged or a shipped run's folder belongs to someone else.
 int64_t delete_run_folders(const std::vector<fs::path>& folders, const fs::path& sweep_folder) {
   const fs::path own = weakly_canonical(sweep_folder);
+  std::set<fs::path> instances;
   int64_t deleted = 0;
   for (const fs::path& folder : folders) {
     const fs::path instance = folder.parent_path();
     if (instance.parent_path() != own || !exists(folder / results::kSpecFile)) continue;
     remove_all(folder);
     ++deleted;
+    instances.insert(instance);
+  }
+  for (const fs::path& instance : instances) {
     if (results::find_run_folders(instance).empty()) remove_all(instance);
   }
   return deleted;

@@ -1,6 +1,7 @@
 #include "orchestrator/instance/supervisor.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <utility>
 
@@ -12,11 +13,13 @@
 #include "results/events/reader.hpp"
 #include "results/events/run_folder.hpp"
 #include "results/store/collect.hpp"
+#include "results/store/verdicts.hpp"
 
 namespace rlbits::orchestrator {
 namespace {
 
-/// Collecting reads a run's events whole, so a long run is collected less often: for this share of the time at most.
+/// Collecting reads a run's events whole, and judging reads every run of the instance. So a long run is collected, and
+/// a large sweep judged, less often: each for one part in this many of the time at most.
 constexpr int kCollectionPause = 50;
 
 struct WatchedRun {
@@ -59,6 +62,12 @@ class Supervisor {
     progress_.ended(run.index, run.news, record.status, record.error);
     run.ended = true;
     run.completed = record.status == results::RunStatus::Completed;
+  }
+
+  /// Keeps the table `verdicts` up to date, at a pace of its own.
+  void judge() {
+    if (std::chrono::steady_clock::now() < next_judging_) return;
+    next_judging_ = store([&] { results::refresh_verdicts(*database_); });
   }
 
   /// Gives the batch's unfinished repeats new attempts, on a device that isn't known yet, and watches those instead.
@@ -113,15 +122,20 @@ class Supervisor {
     return run;
   }
 
-  /// The run folder is the record, so a database that is busy or full for a while mustn't end the sweep.
   void collect(const std::filesystem::path& folder) {
+    next_collection_ = store([&] { results::collect_rows(*database_, folder); });
+  }
+
+  /// Returns when such a write is next due. The run folder is the record, so a database that is busy or full for a
+  /// while mustn't end the sweep.
+  std::chrono::steady_clock::time_point store(const std::function<void()>& write) {
     const auto start = std::chrono::steady_clock::now();
     try {
-      results::collect_run(*database_, folder);
+      write();
     } catch (const results::ResultsError& error) {
       if (!std::exchange(warned_, true)) progress_.say("warning: " + one_line(error.what()) + "; the sweep goes on");
     }
-    next_collection_ = start + (std::chrono::steady_clock::now() - start) * kCollectionPause;
+    return start + (std::chrono::steady_clock::now() - start) * kCollectionPause;
   }
 
   const InstanceFolder* instance_;
@@ -130,6 +144,7 @@ class Supervisor {
   Progress progress_;
   std::map<std::filesystem::path, WatchedRun> watched_;
   std::chrono::steady_clock::time_point next_collection_;
+  std::chrono::steady_clock::time_point next_judging_;
   bool warned_ = false;
 };
 
@@ -159,6 +174,7 @@ Supervised supervise(const InstanceFolder& instance, const std::vector<RunKey>& 
     for (const std::string& note : activity.notes) supervisor.progress().say(one_line(note));
     for (const auto& folder : activity.running) supervisor.running(folder);
     for (const Batch& batch : activity.interrupted) executor.submit(supervisor.restart(batch));
+    supervisor.judge();
     done = activity.done && activity.interrupted.empty();
   }
   outcome.completed = supervisor.completed();

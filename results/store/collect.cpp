@@ -18,6 +18,8 @@ std::optional<StoredRun> stored_run(const Connection& connection, const std::str
   return StoredRun{{run_id, parse_run_status(row.text(0)), row.text(1)}, row.text(2), row.text(3)};
 }
 
+}  // namespace
+
 CollectedRun collect_rows(Database& database, const std::filesystem::path& folder) {
   const auto& connection = database.connection();
   const auto run_id = read_run_spec(folder).run_id;
@@ -39,8 +41,6 @@ CollectedRun collect_rows(Database& database, const std::filesystem::path& folde
   transaction.commit();
   return {run_id, run.status, run.error, true};
 }
-
-}  // namespace
 
 CollectedRun collect_run(Database& database, const std::filesystem::path& folder) {
   auto run = collect_rows(database, folder);

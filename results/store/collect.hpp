@@ -21,6 +21,10 @@ struct CollectedRun {
 /// Throws a ResultsError where the folder can't be read, and then leaves the database as it was.
 CollectedRun collect_run(Database& database, const std::filesystem::path& folder);
 
+/// The same, but the table `verdicts` waits for `refresh_verdicts`, which takes as long as comparing the whole
+/// instance.
+CollectedRun collect_rows(Database& database, const std::filesystem::path& folder);
+
 struct CollectSummary {
   int64_t runs = 0;  ///< run folders that were read
   int64_t changed = 0;

@@ -112,6 +112,11 @@ TEST_F(Resume, FinishedStepsReachTheDatabaseWhileTheWorkerNeverOpensIt) {
   }
 }
 
+TEST_F(Resume, StoredVerdictsFollowASweepThatIsStillRunning) {
+  const auto running = start_and_hang();
+  EXPECT_TRUE(eventually([&] { return column("SELECT pairs FROM verdicts") == Words{"1"}; }));
+}
+
 TEST_F(Resume, ASecondStartIsRefusedWhileTheFirstIsActive) {
   const auto running = start_and_hang();
   for (const Words& words : {Words{"run", "sweep.toml"}, Words{"resume"}}) {

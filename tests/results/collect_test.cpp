@@ -8,6 +8,7 @@
 #include "results/events/writer.hpp"
 #include "results/store/listing.hpp"
 #include "results/store/sqlite.hpp"
+#include "results/store/verdicts.hpp"
 #include "tests/results/samples.hpp"
 #include "tests/support/files.hpp"
 
@@ -57,6 +58,13 @@ TEST_F(Collect, FollowsARunThroughItsLife) {
   EXPECT_EQ(rows_of(database, "SELECT value FROM metrics WHERE step = 1"), "inf\nNULL");
   mark_superseded(folder);
   EXPECT_EQ(state(), "superseded|2|signal 11");
+}
+
+TEST_F(Collect, RowsAloneLeaveTheJudgingForLater) {
+  for (const char* arm : {"bf16", "fp8"}) collect_rows(database, write_sample_run(runs, sample_spec(arm)));
+  EXPECT_EQ(rows_of(database, "SELECT pairs FROM verdicts"), "");
+  refresh_verdicts(database);
+  EXPECT_EQ(rows_of(database, "SELECT pairs FROM verdicts"), "1");
 }
 
 TEST_F(Collect, MovedFoldersRebuildTheSameDatabase) {
