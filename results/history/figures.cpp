@@ -8,9 +8,24 @@
 namespace rlbits::results {
 namespace {
 
-/// The settings that say how much work a step is.
-constexpr std::array kWorkSettings{"prompts",          "samples_per_prompt",    "prompt_tokens", "response_tokens",
-                                   "response_lengths", "response_lengths_file", "mini_batch",    "ranks"};
+/// The settings that say how much work a step is: a language model's, and from `links` on PPO's.
+constexpr std::array kWorkSettings{"prompts",
+                                   "samples_per_prompt",
+                                   "prompt_tokens",
+                                   "response_tokens",
+                                   "response_lengths",
+                                   "response_lengths_file",
+                                   "mini_batch",
+                                   "ranks",
+                                   "builtin_task",
+                                   "links",
+                                   "environments",
+                                   "rollout_steps",
+                                   "episode_steps",
+                                   "solver_iterations",
+                                   "policy_width",
+                                   "policy_layers",
+                                   "epochs"};
 
 std::optional<CurveLevel> step_time_level(const RunData& run) {
   const double mean = mean_seconds(run);

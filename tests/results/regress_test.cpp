@@ -122,6 +122,18 @@ TEST(Regress, OtherHardwareAndOtherWorkAreNoReference) {
   EXPECT_EQ(nights.checks().back().status, CheckStatus::Skipped);
 }
 
+TEST(Regress, ALargerPpoJobIsNoSlowdown) {
+  for (const char* setting :
+       {"links", "environments", "rollout_steps", "solver_iterations", "policy_width", "policy_layers", "epochs"}) {
+    Nights nights(1, 1, 3);
+    nights.draw(false);
+    Nights::slow_down(nights.fp8(1), 2);
+    for (auto& run : nights.fp8(0).runs) run.settings[setting] = "4";
+    for (auto& run : nights.fp8(1).runs) run.settings[setting] = "8";
+    EXPECT_EQ(nights.checks().back().status, CheckStatus::Skipped) << setting;
+  }
+}
+
 TEST(Regress, AMissingPointAndAFailedArmFail) {
   Nights nights(3, 2, 2);
   nights.draw(false);
