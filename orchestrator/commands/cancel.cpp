@@ -34,8 +34,7 @@ InstanceFolder instance_to_cancel(const Workspace& workspace, const std::string&
   if (selector.find('@') == std::string::npos) {
     const results::Database database = open_results(workspace);
     for (const results::Instance& instance : results::list_instances(database, selector)) {
-      const auto& counts = instance.run_counts;
-      if (!counts.contains(results::RunStatus::Running) && !counts.contains(results::RunStatus::Pending)) continue;
+      if (instance.open_runs() == 0) continue;
       const auto found = locate_instance(workspace, database, instance);
       if (found && (is_supervised(*found) || executor_of(*found)->has_live_jobs())) return *found;
     }

@@ -33,13 +33,12 @@ int report_detached(const Arguments& arguments, const InstanceFolder& instance) 
 }
 
 void print_outcome(const results::Database& database, const InstanceFolder& instance, OutputFormat format) {
-  for (const results::Instance& stored : results::list_instances(database, instance.plan.sweep)) {
-    if (stored.instance != instance.plan.instance) continue;
-    if (instance.plan.arms.size() == 1 && format == OutputFormat::Table) {  // nothing to compare with
-      print_result(render_runs(stored, results::list_runs(database, stored), format));
-    } else {
-      print_result(render_comparisons(results::compare_instance(database, stored), format));
-    }
+  const auto stored = results::find_instance(database, instance.plan.sweep, instance.plan.instance);
+  if (!stored) return;
+  if (instance.plan.arms.size() == 1 && format == OutputFormat::Table) {  // nothing to compare with
+    print_result(render_runs(*stored, results::list_runs(database, *stored), format));
+  } else {
+    print_result(render_comparisons(results::compare_instance(database, *stored), format));
   }
 }
 

@@ -11,8 +11,7 @@ namespace {
 
 /// Catches up with the folders of an instance that has open runs. Returns whether it is active.
 bool catch_up(const Workspace& workspace, const results::Database& database, const results::Instance& instance) {
-  const auto& counts = instance.run_counts;
-  if (!counts.contains(results::RunStatus::Running) && !counts.contains(results::RunStatus::Pending)) return false;
+  if (instance.open_runs() == 0) return false;
   const auto folder = locate_instance(workspace, database, instance);
   if (!folder) return false;
   const bool writable = access(workspace.database.c_str(), W_OK) == 0 && access(folder->path.c_str(), W_OK) == 0;
@@ -24,7 +23,7 @@ std::vector<InstanceState> current_states(const Workspace& workspace, const resu
   std::vector<InstanceState> states;
   for (const results::Instance& instance : instances) {
     const bool active = catch_up(workspace, database, instance);
-    states.push_back({results::resolve_instance(database, instance.sweep + '@' + instance.instance), active});
+    states.push_back({results::find_instance(database, instance.sweep, instance.instance).value_or(instance), active});
   }
   return states;
 }

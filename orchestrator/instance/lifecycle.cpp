@@ -47,6 +47,18 @@ std::optional<InstanceFolder> unbegun_instance(const Workspace& workspace, std::
   return instance;
 }
 
+/// Returns whether nothing is running the instance, and then closes the runs that were left "running".
+bool close_if_abandoned(const InstanceFolder& instance) {
+  // Read before the lock is looked at: a run that was going then, with nobody behind it now, can't be a new one.
+  const std::vector<Attempt> attempts = latest_attempts(instance);
+  if (is_supervised(instance) || executor_of(instance)->has_live_jobs()) return false;
+  for (const Attempt& attempt : attempts) {
+    if (attempt.status != results::RunStatus::Running) continue;
+    results::mark_cancelled(instance.run_folder(attempt.key), "the rlbits process that ran it was killed");
+  }
+  return true;
+}
+
 }  // namespace
 
 results::Database open_results(const Workspace& workspace) {
@@ -129,22 +141,15 @@ void cancel_open_runs(const InstanceFolder& instance, std::string_view cause) {
 }
 
 bool refresh_instance(const Workspace& workspace, const InstanceFolder& instance) {
-  // Read before the lock is looked at: a run that was going then, with nobody behind it now, can't be a new one.
-  const std::vector<Attempt> attempts = latest_attempts(instance);
-  const bool active = is_supervised(instance) || executor_of(instance)->has_live_jobs();
-  for (const Attempt& attempt : attempts) {
-    if (active || attempt.status != results::RunStatus::Running) continue;
-    results::mark_cancelled(instance.run_folder(attempt.key), "the rlbits process that ran it was killed");
-  }
+  const bool active = is_supervised(instance) || !close_if_abandoned(instance);
   auto database = results::Database::open_for_writing(workspace.database);
   collect_with_warnings(database, instance.path);
   return active;
 }
 
-bool collect_with_warnings(results::Database& database, const std::filesystem::path& folder) {
+void collect_with_warnings(results::Database& database, const std::filesystem::path& folder) {
   const results::CollectSummary summary = results::collect_all(database, folder);
   for (const std::string& problem : summary.problems) print_note("warning: " + one_line(problem));
-  return summary.problems.empty();
 }
 
 }  // namespace rlbits::orchestrator

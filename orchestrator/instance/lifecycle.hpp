@@ -53,7 +53,7 @@ void cancel_open_runs(const InstanceFolder& instance, std::string_view cause);
 /// rlbits. Returns whether the instance is active.
 bool refresh_instance(const Workspace& workspace, const InstanceFolder& instance);
 
-/// Collects the runs below `folder`, and warns of each that can't be read. Returns whether all could be.
-bool collect_with_warnings(results::Database& database, const std::filesystem::path& folder);
+/// Collects the runs below `folder`, and warns of each that can't be read.
+void collect_with_warnings(results::Database& database, const std::filesystem::path& folder);
 
 }  // namespace rlbits::orchestrator

@@ -7,7 +7,7 @@
 namespace rlbits::results {
 namespace {
 
-/// `tail` follows the order, and `condition` may use ?1.
+/// `tail` follows the order, and `condition` may have parameters.
 Statement select_instances(const Database& database, std::string_view condition, std::string_view tail = {}) {
   return {database.connection(),
           fmt::format("SELECT sweep, instance, created_at, baseline, repeats, source FROM instances AS i WHERE {} AND "
@@ -56,6 +56,11 @@ std::string why_unresolved(const Database& database, std::string_view selector) 
 
 }  // namespace
 
+int64_t Instance::runs_with(RunStatus status) const {
+  const auto found = run_counts.find(status);
+  return found == run_counts.end() ? 0 : found->second;
+}
+
 std::vector<std::string> list_sweeps(const Database& database) {
   std::vector<std::string> sweeps;
   Statement rows(database.connection(), "SELECT DISTINCT sweep FROM runs ORDER BY sweep");
@@ -66,6 +71,12 @@ std::vector<std::string> list_sweeps(const Database& database) {
 std::vector<Instance> list_instances(const Database& database, std::string_view sweep) {
   auto rows = select_instances(database, sweep.empty() ? "?1 = ''" : "sweep = ?1");
   return read_instances(database, rows.bind(sweep));
+}
+
+std::optional<Instance> find_instance(const Database& database, std::string_view sweep, std::string_view instance) {
+  auto rows = select_instances(database, "sweep = ?1 AND instance = ?2");
+  const auto found = read_instances(database, rows.bind(sweep, instance));
+  return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
 Instance resolve_instance(const Database& database, std::string_view selector) {

@@ -24,6 +24,10 @@ struct Instance {
   Source source = Source::Measured;
   std::map<RunStatus, int64_t> run_counts;  ///< only states that occur
   std::vector<std::string> tags;            ///< sorted
+
+  [[nodiscard]] int64_t runs_with(RunStatus status) const;
+  /// Those that are pending or running.
+  [[nodiscard]] int64_t open_runs() const { return runs_with(RunStatus::Pending) + runs_with(RunStatus::Running); }
 };
 
 struct RunListing {
@@ -52,6 +56,9 @@ std::vector<std::string> list_sweeps(const Database& database);
 
 /// The instances of `sweep`, or of every sweep where it is empty. The latest comes first, and reference ones last.
 std::vector<Instance> list_instances(const Database& database, std::string_view sweep = {});
+
+/// By its own two names, at a cost that doesn't grow with the database.
+std::optional<Instance> find_instance(const Database& database, std::string_view sweep, std::string_view instance);
 
 /// Resolves "NAME@INSTANCE", "NAME@TAG" (the latest with that tag), "NAME" (its latest) or "" (the latest of all).
 /// Throws a ResultsError that lists what there is where nothing matches.
