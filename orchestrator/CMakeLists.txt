@@ -44,6 +44,7 @@ rlbits_library(rlbits_orchestrator
     instance/supervisor.cpp
     instance/time_left.cpp
     output/comparison_view.cpp
+    output/file.cpp
     output/plan_view.cpp
     output/prediction_view.cpp
     output/runs_view.cpp

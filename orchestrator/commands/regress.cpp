@@ -3,14 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "orchestrator/cli/values.hpp"
 #include "orchestrator/error.hpp"
 #include "orchestrator/instance/lifecycle.hpp"
+#include "orchestrator/output/file.hpp"
 #include "orchestrator/output/text.hpp"
-#include "results/events/json_file.hpp"
 #include "results/events/writer.hpp"
 
 namespace rlbits::orchestrator {
@@ -55,21 +54,12 @@ std::string render_checks(const results::Instance& latest, const std::vector<Reg
   return render(table, format);
 }
 
-void write_junit(const std::filesystem::path& file, const std::string& xml) {
-  if (file.has_parent_path()) std::filesystem::create_directories(file.parent_path());
-  std::ofstream stream(file, std::ios::binary);
-  if (!(stream << xml << std::flush)) throw results::file_error("write", file);
-}
-
 int find_regressions(const Arguments& arguments) {
   results::RegressOptions options;
   options.window = static_cast<size_t>(whole_option(arguments, "--window", 1).value_or(options.window));
   options.threshold = percent_option(arguments, "--threshold").value_or(options.threshold);
   const auto max_age = duration_option(arguments, "--max-age");
   const results::Database database = open_results(arguments.workspace());
-  if (std::error_code ignored; equivalent(database.file(), arguments.value("--junit"), ignored)) {
-    throw InputError("--junit", "that file is the database");
-  }
   const results::Instance latest = resolve_instance(database, arguments.value("SWEEP"));
   const auto pinned = pinned_instance(database, latest, arguments);
 
@@ -81,7 +71,7 @@ int find_regressions(const Arguments& arguments) {
   }
   if (max_age) checks.push_back(check_age(latest, *results::parse_utc(results::utc_now_precise()), *max_age));
   print_result(render_checks(latest, checks, arguments.format()));
-  if (arguments.has("--junit")) write_junit(arguments.value("--junit"), junit_xml(latest, checks));
+  if (arguments.has("--junit")) write_output_file(arguments.value("--junit"), junit_xml(latest, checks));
 
   const auto failed = std::ranges::count_if(checks, &RegressCheck::failed);
   print_note(one_line(fmt::format("{}@{} against {}: {} of {} failed{}.", latest.sweep, latest.instance,

@@ -1,13 +1,11 @@
 #include <fmt/core.h>
 
-#include <fstream>
-
 #include "orchestrator/cli/command.hpp"
 #include "orchestrator/error.hpp"
 #include "orchestrator/instance/lifecycle.hpp"
 #include "orchestrator/output/comparison_view.hpp"
+#include "orchestrator/output/file.hpp"
 #include "orchestrator/output/text.hpp"
-#include "results/events/json_file.hpp"
 #include "results/report/html.hpp"
 #include "results/views/matrix_view.hpp"
 #include "results/views/words.hpp"
@@ -31,15 +29,6 @@ std::string markdown_report(const results::SweepView& sweep) {
   return text + '\n' + render_comparisons(sweep.comparisons, OutputFormat::Markdown);
 }
 
-void save_report(const std::filesystem::path& file, const std::string& text) {
-  std::string start(16, 0);
-  if (is_regular_file(file)) std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
-  if (start.starts_with("SQLite format 3")) throw InputError(file.string(), "is a database; name another file");
-  if (file.has_parent_path()) create_directories(file.parent_path());
-  std::ofstream stream(file, std::ios::binary);
-  if (!stream.write(text.data(), std::ssize(text)).flush()) throw results::file_error("write", file);
-}
-
 int write_report(const Arguments& arguments) {
   const OutputFormat format = arguments.format();
   if (format == OutputFormat::Json || format == OutputFormat::Csv) {
@@ -56,7 +45,7 @@ int write_report(const Arguments& arguments) {
   const results::SweepView sweep = results::load_sweep_view(
       database, results::resolve_instance(database, arguments.value("SWEEP")), arguments.value("--baseline"));
   const std::string text = markdown ? markdown_report(sweep) : results::html_report(database, sweep);
-  if (file != "-") save_report(file, text);
+  if (file != "-") write_output_file(file, text);
   print_result(file == "-" ? text : std::filesystem::absolute(file).lexically_normal().string() + '\n');
   return kExitDone;
 }

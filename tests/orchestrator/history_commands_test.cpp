@@ -78,5 +78,25 @@ TEST_F(HistoryCommands, RemoveNeverGuessesAndMergeBringsBack) {
   EXPECT_EQ(json_of({"merge", "copy.db"}).at(0)["added"], 2);
 }
 
+TEST_F(HistoryCommands, StatusTellsAnInstanceFromASweepWithItsLabelForAName) {
+  import_night("mon", 30);
+  ASSERT_EQ(rlbits({"import", "night.log", "--sweep", "s@mon", "--arm", "bf16"}).code, 0);
+  const nlohmann::json instances = json_of({"status", "--all"});
+  EXPECT_THAT((Words{instances.at(0).at("sweep"), instances.at(1).at("sweep")}), ElementsAre("s@mon", "s"));
+}
+
+TEST_F(HistoryCommands, NoOutputFileReplacesADatabase) {
+  import_night("mon", 30);
+  ASSERT_EQ(rlbits({"snapshot", "copy.db"}).code, 0);
+  for (const std::string database : {"results.db", "copy.db"}) {
+    for (const Words& words : {Words{"regress", "--junit", database}, Words{"report", "--output", database}}) {
+      const Reply reply = rlbits(words);
+      EXPECT_EQ(reply.code, 2);
+      EXPECT_THAT(reply.err, HasSubstr("is a database"));
+      EXPECT_THAT(column("SELECT count(*) FROM runs", database), ElementsAre("1"));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace rlbits::tests
