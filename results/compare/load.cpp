@@ -102,10 +102,14 @@ class MeasurementReader {
   Statement curves_;
 };
 
+/// 0 where the run has no such setting.
+double setting_figure(const RunData& run, const std::string& name) {
+  const auto found = run.settings.find(name);
+  return found == run.settings.end() ? 0 : std::strtod(found->second.c_str(), nullptr);
+}
+
 bool may_show_learning(const RunData& run) {
-  const auto warmup = run.settings.find("warmup");
-  const size_t before = warmup == run.settings.end() ? 0 : std::strtoul(warmup->second.c_str(), nullptr, 10);
-  return before + run.steps.size() >= kFewestCurvePoints;
+  return setting_figure(run, "warmup") + static_cast<double>(run.steps.size()) >= kFewestCurvePoints;
 }
 
 std::map<std::string, std::string> text_members(const std::string& json, bool figures_too) {
@@ -126,10 +130,11 @@ std::vector<PointData> load_points(const Database& database, const Instance& ins
   MeasurementReader measurements(connection);
   Statement row(connection,
                 "SELECT repeat, attempt, status, error, source, device, gpu, device_id, build, workload, model, "
-                "json_extract(settings, '$.prompt_tokens'), json_extract(settings, '$.response_tokens'), "
                 "run_id, point, arm, node, environment, settings FROM runs WHERE sweep = ? AND instance = ? "
                 "ORDER BY point_index, point, arm_index, arm, repeat, attempt");
   std::vector<PointData> points;
+  std::string settings_json;  // an arm's runs follow one another and share it, so it is parsed once
+  std::map<std::string, std::string> settings;
   for (row.bind(instance.sweep, instance.instance); row.next();) {
     RunData run{row.integer(0),
                 row.integer(1),
@@ -141,23 +146,24 @@ std::vector<PointData> load_points(const Database& database, const Instance& ins
                 row.text(7),
                 row.text(8),
                 row.text(9),
-                row.text(10),
-                row.real(11),
-                row.real(12)};
-    run.run_id = row.text(13);
-    run.node = row.text(16);
-    run.facts = text_members(row.text(17), false);
-    run.settings = text_members(row.text(18), true);
+                row.text(10)};
+    run.run_id = row.text(11);
+    run.node = row.text(14);
+    run.facts = text_members(row.text(15), false);
+    if (auto json = row.text(16); json != settings_json) settings = text_members(settings_json = std::move(json), true);
+    run.settings = settings;
+    run.prompt_tokens = setting_figure(run, "prompt_tokens");
+    run.response_tokens = setting_figure(run, "response_tokens");
     if (run.status == RunStatus::Completed) {
       const bool imported = run.source == Source::Imported;
       measurements.read(run.run_id, run);
       if (imported) measurements.read_imported(run);
       if (imported || curves == Curves::Always || may_show_learning(run)) measurements.read_curves(run);
     }
-    if (points.empty() || points.back().point != row.text(14)) points.push_back({row.text(14)});
+    if (points.empty() || points.back().point != row.text(12)) points.push_back({row.text(12)});
     auto& arms = points.back().arms;
-    auto arm = std::ranges::find(arms, row.text(15), &ArmData::name);
-    if (arm == arms.end()) arm = arms.insert(arm, {row.text(15)});
+    auto arm = std::ranges::find(arms, row.text(13), &ArmData::name);
+    if (arm == arms.end()) arm = arms.insert(arm, {row.text(13)});
     arm->runs.push_back(std::move(run));
   }
   return points;
