@@ -18,6 +18,7 @@ rlbits_library(rlbits_results
           store/curate.cpp store/merge.cpp store/timings.cpp store/verdicts.cpp
           store/collect.cpp store/database.cpp store/journal.cpp store/listing.cpp store/query.cpp store/run_rows.cpp
           store/schema.cpp store/sqlite.cpp
+          text.cpp
   PUBLIC rlbits_events
   PRIVATE Boost::headers SQLite::SQLite3 fmt::fmt)
 

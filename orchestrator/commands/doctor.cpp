@@ -2,9 +2,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 
-#include "orchestrator/cli/command.hpp"
+#include "orchestrator/cli/values.hpp"
 #include "orchestrator/error.hpp"
 #include "orchestrator/executors/executor.hpp"
 #include "orchestrator/output/text.hpp"
@@ -31,13 +30,8 @@ std::string support_text(const PrecisionSupport& precision) {
 }
 
 std::chrono::seconds doctor_patience(const Arguments& arguments) {
-  const std::string text = arguments.value("--wait", "600");
-  uint32_t seconds = 0;
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), seconds);
-  if (failure != std::errc() || end != text.data() + text.size()) {
-    throw InputError("--wait", workloads::in_quotes(text) + " is not a whole number of seconds");
-  }
-  return std::chrono::seconds(seconds);
+  constexpr int64_t kLongest = int64_t{1} << 32;  // more would overflow the clock
+  return std::chrono::seconds(std::min(whole_option(arguments, "--wait", 0).value_or(600), kLongest));
 }
 
 void examine_worker(const Arguments& arguments, const std::string& wanted, std::vector<Finding>& findings) {

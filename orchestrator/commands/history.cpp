@@ -24,17 +24,16 @@ Cell history_speed(const HistoryEntry& entry) { return entry.speed ? std::string
 
 /// A row for each point, arm and instance.
 Table history_rows(const results::History& history) {
-  const std::vector<std::string> phases{"generation", "reshard", "reward", "logprob", "train_step", "other"};
   Table table{.columns = {"sweep", "instance", "created_at", "tags", "source", "point", "arm", "baseline", "device",
                           "gpu", "runs", "seconds", "speed", "speedup", "speedup_low", "speedup_high", "changes"}};
-  for (const std::string& phase : phases) table.columns.push_back(phase + "_seconds");
+  for (const std::string_view phase : results::kPhaseNames) table.columns.push_back(fmt::format("{}_seconds", phase));
   for (const results::HistorySeries& series : history.series) {
     for (const HistoryEntry& of : series.entries) {
       table.rows.push_back({history.sweep, of.instance, of.created_at, tags_of(history, of),
                             std::string(to_string(of.source)), series.point, series.arm, of.baseline, of.device, of.gpu,
                             of.runs, cell_of(of.seconds), history_speed(of), cell_of(of.speedup),
                             cell_of(of.speedup_low), cell_of(of.speedup_high), describe(of.changes)});
-      for (const std::string& name : phases) {
+      for (const std::string_view name : results::kPhaseNames) {
         const auto phase = std::ranges::find(of.phases, name, &results::HistoryPhase::name);
         Cell& cell = table.rows.back().emplace_back();
         if (phase != of.phases.end()) cell = phase->seconds;
@@ -77,8 +76,7 @@ Table series_table(const results::History& history, const results::HistorySeries
     if (of.speedup_low) speedup += fmt::format(" ({:.2f} to {:.2f})", *of.speedup_low, *of.speedup_high);
     table.rows.push_back({of.instance + (tags.empty() ? "" : " [" + tags + "]"), of.created_at.substr(0, 10),
                           std::string(to_string(of.source)), of.gpu.empty() ? of.device : of.gpu, of.runs,
-                          of.seconds ? Cell(Figure{*of.seconds, seconds_text(*of.seconds)}) : Cell(),
-                          step_change(series, of), speedup, describe(of.changes)});
+                          seconds_cell(of.seconds), step_change(series, of), speedup, describe(of.changes)});
   }
   return table;
 }

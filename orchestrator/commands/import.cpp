@@ -72,7 +72,7 @@ int import_logs(const Arguments& arguments) {
   for (const results::Log& log : logs) {
     const results::ImportedRun run = results::import_log(database, log, target);
     for (const std::string& warning : run.warnings) print_note(one_line("warning: " + log.name + ": " + warning));
-    const Cell seconds = run.step_seconds ? Cell(Figure{*run.step_seconds, seconds_text(*run.step_seconds)}) : Cell();
+    const Cell seconds = seconds_cell(run.step_seconds);
     table.rows.push_back({log.name, log.form, target.arm, run.repeat, run.steps, seconds, std::string(run.outcome)});
     baseline = run.baseline;
   }

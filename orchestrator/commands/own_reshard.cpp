@@ -54,7 +54,7 @@ SecondsByArm reshards_from_log(const Arguments& arguments, const Plan& plan) {
     }
     seconds[plan.arms[arm]] = logged.at(workloads::folded(*name));
     print_note(one_line(fmt::format("The reshard of {} takes {}, as in the {} arm {} of {}.", plan.arms[arm],
-                                    seconds_text(seconds[plan.arms[arm]]), to_string(instance.source), *name,
+                                    format_seconds(seconds[plan.arms[arm]]), to_string(instance.source), *name,
                                     instance.sweep)));
   }
   return seconds;

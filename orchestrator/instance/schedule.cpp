@@ -7,6 +7,7 @@
 #include <set>
 #include <span>
 
+#include "orchestrator/output/text.hpp"
 #include "results/events/error.hpp"
 #include "results/events/run_folder.hpp"
 

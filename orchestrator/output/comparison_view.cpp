@@ -9,7 +9,6 @@
 
 #include "orchestrator/output/page.hpp"
 #include "orchestrator/output/text.hpp"
-#include "orchestrator/sweep/plan.hpp"
 
 namespace rlbits::orchestrator {
 namespace {
@@ -19,8 +18,6 @@ using PointComparisons = std::span<const Comparison>;
 /// The baseline's or the arm's half of a figure.
 using Side = std::optional<double> results::Sides::*;
 
-constexpr std::array<std::string_view, 6> kPhaseOrder{"generation", "reshard",    "reward",
-                                                      "logprob",    "train_step", "other"};
 constexpr std::string_view kEmulatedNote =
     "Emulated here: right numbers, but not this format's real time, so no speed verdict.";
 
@@ -36,12 +33,9 @@ struct ArmLine {
   }
 };
 
-/// The baseline first, from the comparison that has most of its runs.
+/// The baseline first.
 std::vector<ArmLine> arm_lines(PointComparisons point) {
-  const auto fullest = std::ranges::max_element(point, {}, [](const Comparison& comparison) {
-    return std::pair(comparison.seconds.baseline.has_value(), comparison.pairs);
-  });
-  std::vector<ArmLine> lines{{&*fullest, &results::Sides::baseline}};
+  std::vector<ArmLine> lines{{&with_fullest_baseline(point), &results::Sides::baseline}};
   for (const Comparison& comparison : point) lines.push_back({&comparison, &results::Sides::arm});
   return lines;
 }
@@ -63,11 +57,6 @@ void drop_empty_columns(Table& table) {
 /// With a third decimal where two would hide its width.
 std::string interval_text(double low, double high) {
   return fmt::format("{0:.{2}f} to {1:.{2}f}", low, high, high - low < 0.02 ? 3 : 2);
-}
-
-Cell seconds_cell(const std::optional<double>& seconds, const std::string& suffix = {}) {
-  if (!seconds) return {};
-  return Figure{*seconds, seconds_text(*seconds) + suffix};
 }
 
 Cell figure_cell(const std::optional<double>& value, std::string_view pattern) {
@@ -109,7 +98,7 @@ std::string floor_share(const ArmLine& line, std::string_view name) {
 Table phase_table(const std::vector<ArmLine>& lines) {
   Table table{.columns = {"arm"}};
   for (const ArmLine& line : lines) table.rows.push_back({line.label()});
-  for (const std::string_view name : kPhaseOrder) {
+  for (const std::string_view name : results::kPhaseNames) {
     table.columns.emplace_back(name);
     size_t share_width = 0;
     for (const ArmLine& line : lines) share_width = std::max(share_width, floor_share(line, name).size());
@@ -163,7 +152,7 @@ std::vector<Cell> flat_row(const Comparison& of) {
   row.insert(row.end(), {cell_of(of.speedup), cell_of(of.speedup_low), cell_of(of.speedup_high),
                          std::string(to_string(of.quality)), of.reason, std::string(to_string(of.source)), of.device,
                          of.gpu, of.pairs, cell_of(of.seconds.baseline), cell_of(of.seconds.arm)});
-  for (const std::string_view name : kPhaseOrder) {
+  for (const std::string_view name : results::kPhaseNames) {
     const results::PhaseComparison* phase = phase_named(of, name);
     const results::Sides seconds = phase != nullptr ? phase->seconds : results::Sides();
     row.insert(row.end(), {cell_of(seconds.baseline), cell_of(seconds.arm)});
@@ -175,7 +164,7 @@ Table flat_table(const std::vector<Comparison>& comparisons) {
   Table table{.columns = {"sweep", "instance", "point", "arm", "baseline", "speed", "speedup", "speedup_low",
                           "speedup_high", "quality", "reason", "source", "device", "gpu", "pairs", "baseline_seconds",
                           "seconds"}};
-  for (const std::string_view name : kPhaseOrder) {
+  for (const std::string_view name : results::kPhaseNames) {
     table.columns.push_back(fmt::format("{}_baseline_seconds", name));
     table.columns.push_back(fmt::format("{}_seconds", name));
   }

@@ -7,7 +7,6 @@
 
 #include "orchestrator/output/page.hpp"
 #include "orchestrator/predict/shares.hpp"
-#include "orchestrator/sweep/plan.hpp"
 
 namespace rlbits::orchestrator {
 namespace {
@@ -29,10 +28,8 @@ std::string links_text(const Card& card) {
       card.link_rate / 1e9, kRanksANode, card.network_rate / 1e9);
 }
 
-Cell time_figure(const Ranged& seconds) { return Figure{seconds.value, seconds_text(seconds.value)}; }
-
 std::string time_range(const Ranged& seconds) {
-  return seconds_text(seconds.low) + " to " + seconds_text(seconds.high);
+  return format_seconds(seconds.low) + " to " + format_seconds(seconds.high);
 }
 
 std::string speed_words(const ArmPrediction& arm) {
@@ -49,7 +46,7 @@ Table predicted_steps(const PointPrediction& point) {
     const auto& seconds = arm.estimate.seconds;
     const auto& speedup = arm.speedup;
     table.rows.push_back(
-        {arm.arm, seconds ? time_figure(*seconds) : Cell(), seconds ? Cell(time_range(*seconds)) : Cell(),
+        {arm.arm, seconds ? seconds_cell(seconds->value) : Cell(), seconds ? Cell(time_range(*seconds)) : Cell(),
          speed_words(arm), speedup ? Cell(Figure{speedup->value, fmt::format("{:.2f}x", speedup->value)}) : Cell(),
          speedup ? Cell(fmt::format("{:.2f} to {:.2f}", speedup->low, speedup->high)) : Cell(),
          Figure{arm.estimate.memory.total(), bytes_text(arm.estimate.memory.total())}, fits_words(arm.estimate)});
@@ -64,7 +61,7 @@ Table predicted_phases(const PointPrediction& point) {
     for (const PhaseEstimate& phase : arm.estimate.phases) step += phase.seconds.value;
     for (const PhaseEstimate& phase : arm.estimate.phases) {
       if (phase.seconds.value < kShownShare * step && phase.name != "reshard") continue;
-      table.rows.push_back({arm.arm, phase.name, time_figure(phase.seconds), time_range(phase.seconds),
+      table.rows.push_back({arm.arm, phase.name, seconds_cell(phase.seconds.value), time_range(phase.seconds),
                             fmt::format("{} ({:.0f}%)", phase.bound, 100 * phase.bound_share)});
     }
   }
@@ -178,8 +175,8 @@ Table flat_predictions(const PredictionJson& rows) {
     for (const auto& [name, value] : row.items()) {
       if (name != "phases") add(name, value);
     }
-    for (const char* name : {"generation", "reshard", "reward", "logprob", "train_step", "other"}) {
-      PredictionJson phase = row["phases"].value(name, PredictionJson::object());
+    for (const std::string_view name : results::kPhaseNames) {
+      PredictionJson phase = row["phases"].value(std::string(name), PredictionJson::object());
       for (const char* member : {"seconds", "bound"}) add(fmt::format("{}_{}", name, member), phase[member]);
     }
   }

@@ -5,7 +5,6 @@
 #include <array>
 
 #include "orchestrator/output/text.hpp"
-#include "orchestrator/sweep/plan.hpp"
 
 namespace rlbits::orchestrator {
 namespace {
@@ -13,11 +12,6 @@ namespace {
 constexpr std::array kStatusOrder{results::RunStatus::Completed, results::RunStatus::Running,
                                   results::RunStatus::Pending,   results::RunStatus::Failed,
                                   results::RunStatus::Cancelled, results::RunStatus::Superseded};
-
-int64_t runs_with(const results::Instance& instance, results::RunStatus status) {
-  const auto found = instance.run_counts.find(status);
-  return found == instance.run_counts.end() ? 0 : found->second;
-}
 
 Table whole_runs_table(const results::Instance& instance, const std::vector<results::RunListing>& runs) {
   Table table{.columns = {"sweep", "instance", "point", "arm", "repeat", "attempt", "status", "steps_done",
@@ -36,10 +30,8 @@ Table whole_runs_table(const results::Instance& instance, const std::vector<resu
 std::string InstanceState::name() const {
   using results::RunStatus;
   if (active) return "active";
-  for (const RunStatus status : {RunStatus::Pending, RunStatus::Running, RunStatus::Cancelled}) {
-    if (runs_with(instance, status) > 0) return "stopped";
-  }
-  return runs_with(instance, RunStatus::Failed) > 0 ? "failed" : "completed";
+  if (instance.open_runs() + instance.runs_with(RunStatus::Cancelled) > 0) return "stopped";
+  return instance.runs_with(RunStatus::Failed) > 0 ? "failed" : "completed";
 }
 
 bool InstanceState::resumable() const {
@@ -49,7 +41,7 @@ bool InstanceState::resumable() const {
 std::string state_line(const InstanceState& state) {
   std::vector<std::string> counts;
   for (const results::RunStatus status : kStatusOrder) {
-    const int64_t count = runs_with(state.instance, status);
+    const int64_t count = state.instance.runs_with(status);
     if (count > 0) counts.push_back(fmt::format("{} {}", count, to_string(status)));
   }
   const results::Source source = state.instance.source;
@@ -64,7 +56,7 @@ Table instances_table(const std::vector<InstanceState>& states) {
   for (const InstanceState& state : states) {
     const results::Instance& instance = state.instance;
     table.rows.push_back({instance.sweep, instance.instance, state.name(), std::string(to_string(instance.source))});
-    for (const results::RunStatus status : kStatusOrder) table.rows.back().emplace_back(runs_with(instance, status));
+    for (const results::RunStatus status : kStatusOrder) table.rows.back().emplace_back(instance.runs_with(status));
   }
   return table;
 }
@@ -82,7 +74,7 @@ std::string render_runs(const results::Instance& instance, const std::vector<res
                           run.attempt,
                           std::string(to_string(run.status)),
                           Figure{run.steps_done, fmt::format("{}/{}", run.steps_done, run.steps_planned)},
-                          run.step_seconds ? Cell(Figure{*run.step_seconds, seconds_text(*run.step_seconds)}) : Cell()};
+                          seconds_cell(run.step_seconds)};
     if (has_matrix) row.insert(row.begin(), point_text(run.point));
     table.rows.push_back(std::move(row));
     if (run.status != results::RunStatus::Failed) continue;

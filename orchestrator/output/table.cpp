@@ -53,15 +53,8 @@ std::vector<TextRow> shown_rows(const Table& table) {
 std::string csv_field(const Cell& given) {
   const Cell cell = for_programs(given);
   if (const auto* real = std::get_if<double>(&cell)) return fmt::to_string(*real);
-  if (!std::holds_alternative<std::string>(cell)) return shown_cell(cell);
-
-  std::string text = std::get<std::string>(cell);
-  const size_t first = text.find_first_not_of(' ');
-  if (first != std::string::npos && text.find_first_of("=+-@\t\r\n") == first) text.insert(0, "'");
-  if (text.find_first_of(",;\t\"\r\n") == std::string::npos) return text;
-  std::string field = "\"";
-  for (const char letter : text) field.append(letter == '"' ? 2 : 1, letter);
-  return field + '"';
+  const auto* text = std::get_if<std::string>(&cell);
+  return text != nullptr ? results::csv_text(*text) : shown_cell(cell);
 }
 
 std::string csv_line(const std::vector<Cell>& cells) {
@@ -122,6 +115,11 @@ OutputFormat parse_output_format(std::string_view name) {
                      "unknown format " + workloads::in_quotes(name) + workloads::did_you_mean(name, kNames));
   }
   return static_cast<OutputFormat>(found - kNames.begin());
+}
+
+Cell seconds_cell(const std::optional<double>& seconds, const std::string& suffix) {
+  if (!seconds) return {};
+  return Figure{*seconds, format_seconds(*seconds) + suffix};
 }
 
 std::string render(const Table& table, OutputFormat format) {

@@ -30,6 +30,9 @@ Cell cell_of(const std::optional<T>& value) {
   return value ? Cell(*value) : Cell();
 }
 
+/// A time as `format_seconds` words it, with `suffix` after that.
+Cell seconds_cell(const std::optional<double>& seconds, const std::string& suffix = {});
+
 struct Table {
   std::vector<std::string> columns;
   std::vector<std::vector<Cell>> rows;

@@ -12,23 +12,6 @@
 #include <system_error>
 
 namespace rlbits::orchestrator {
-namespace {
-
-std::string three_figures(double value) {
-  const double size = std::abs(value);
-  if (size >= 99.95) return fmt::format("{:.0f}", value);
-  return fmt::format("{:.{}f}", value, size >= 9.995 ? 1 : 2);
-}
-
-}  // namespace
-
-std::string seconds_text(double seconds) {
-  const double size = std::abs(seconds);
-  if (size == 0) return "0 s";
-  if (size >= 0.9995) return three_figures(seconds) + " s";
-  if (size >= 0.9995e-3) return three_figures(seconds * 1e3) + " ms";
-  return three_figures(seconds * 1e6) + " us";
-}
 
 std::string duration_text(double seconds) {
   const int64_t whole = std::llround(std::clamp(seconds, 0.0, 1e12));
@@ -46,20 +29,14 @@ std::string bytes_text(int64_t bytes) {
   return fmt::format("{:.1f} {}", value, kUnits.at(unit));
 }
 
-std::string counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-size_t text_width(std::string_view text) {
-  return static_cast<size_t>(std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xC0U) != 0x80U; }));
-}
-
 std::string one_line(std::string_view text) {
   std::string line(text);
   std::ranges::replace_if(
       line, [](unsigned char byte) { return byte < 0x20 || byte == 0x7F; }, ' ');
   return line;
 }
+
+std::string point_text(const std::string& values) { return one_line(results::point_label(values)); }
 
 std::string wrapped(std::string_view lead, std::string_view text, size_t width) {
   const size_t indent = text_width(lead);

@@ -6,12 +6,15 @@
 #include <string>
 #include <string_view>
 
+#include "results/text.hpp"
+
 namespace rlbits::orchestrator {
 
-inline constexpr size_t kPageWidth = 100;
+using results::counted;
+using results::format_seconds;
+using results::text_width;
 
-/// A measured time, to three figures: "1.23 s", "45.6 ms", "7.89 us".
-std::string seconds_text(double seconds);
+inline constexpr size_t kPageWidth = 100;
 
 /// A wait: "12 s", "3 min 05 s", "2 h 10 min".
 std::string duration_text(double seconds);
@@ -19,14 +22,11 @@ std::string duration_text(double seconds);
 /// "512 B", "1.5 GiB".
 std::string bytes_text(int64_t bytes);
 
-/// "1 run", "3 runs".
-std::string counted(size_t count, std::string_view noun);
-
-/// The columns that UTF-8 text takes, at one a character.
-size_t text_width(std::string_view text);
-
 /// `text` with each control character written as a space, so that it can't break a line or steer a terminal.
 std::string one_line(std::string_view text);
+
+/// Canonical JSON as "model = tiny, steps = 4", on one line. Empty for a sweep with no matrix.
+std::string point_text(const std::string& values);
 
 /// A paragraph that starts with `lead`, and whose later lines are indented as far. Ends with a line break.
 std::string wrapped(std::string_view lead, std::string_view text, size_t width = kPageWidth);

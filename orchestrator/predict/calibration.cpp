@@ -8,6 +8,7 @@
 
 #include "orchestrator/predict/costs.hpp"
 #include "orchestrator/predict/reference_runs.hpp"
+#include "results/compare/statistics.hpp"
 #include "workloads/spec/batches.hpp"
 #include "workloads/spec/error.hpp"
 
@@ -65,9 +66,7 @@ std::optional<double> median_seconds(const Repeats& repeats, const std::string& 
       found.push_back(time->second);
     }
   }
-  if (found.empty()) return std::nullopt;
-  std::ranges::sort(found);
-  return (found[(found.size() - 1) / 2] + found[found.size() / 2]) / 2;
+  return found.empty() ? std::nullopt : std::optional(results::median_of(std::move(found)));
 }
 
 void observe(const Repeats& repeats, const Card& card, std::vector<Observation>& observations) {

@@ -5,14 +5,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "results/compare/statistics.hpp"
+#include "results/text.hpp"
+
 namespace rlbits::orchestrator {
 namespace {
 
 using results::format_seconds;
 using results::Speed;
 
-/// As in a measured verdict.
-constexpr double kSameWithin = 0.02;
 /// A phase that moves the step by less isn't mentioned.
 constexpr double kNotableShare = 0.005;
 
@@ -21,7 +22,7 @@ void set_against(ArmPrediction& arm, const ArmPrediction& baseline, const Calibr
   if (!arm.estimate.seconds || !baseline.estimate.seconds) return;
   arm.speedup = estimate_speedup(baseline.scenario, arm.scenario, calibration);
   const double gain = arm.speedup->value - 1;
-  arm.speed = std::abs(gain) <= kSameWithin ? Speed::Same : gain > 0 ? Speed::Faster : Speed::Slower;
+  arm.speed = std::abs(gain) <= results::kSameBand ? Speed::Same : gain > 0 ? Speed::Faster : Speed::Slower;
   if (gain != 0 && arm.scenario.job.settings.workload != "reshard") {
     arm.break_even = find_break_even(baseline.scenario, arm.scenario, calibration);
   }

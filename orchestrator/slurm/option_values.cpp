@@ -65,10 +65,7 @@ std::string line_value(const Entry& entry) {
 
 std::string path_value(const Entry& entry) {
   const std::string text = without_nul(entry, entry.text());
-  if (text.empty()) return {};
-  const char* home = std::getenv("HOME");
-  const bool at_home = text.starts_with("~/") && home != nullptr;
-  return (at_home ? home / std::filesystem::path(text.substr(2)) : entry.base / text).string();
+  return text.empty() ? "" : resolved_path(text, entry.base).string();
 }
 
 std::string url_value(const Entry& entry) {

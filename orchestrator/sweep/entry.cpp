@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -56,6 +57,11 @@ const std::vector<Entry>& Entry::table() const {
     }
   }
   return children;
+}
+
+std::filesystem::path resolved_path(const std::string& path, const std::filesystem::path& base) {
+  const char* home = std::getenv("HOME");
+  return path.starts_with("~/") && home != nullptr ? home / std::filesystem::path(path.substr(2)) : base / path;
 }
 
 }  // namespace rlbits::orchestrator

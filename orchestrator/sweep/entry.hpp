@@ -32,6 +32,9 @@ struct Entry {
   [[nodiscard]] const std::vector<Entry>& table() const;
 };
 
+/// A path as it was written: from the home folder after "~/", and otherwise from `base`.
+std::filesystem::path resolved_path(const std::string& path, const std::filesystem::path& base);
+
 /// Parses TOML. `source` names it in messages and places; `base` is its folder.
 Entry parse_toml(std::string_view text, const std::string& source, const std::filesystem::path& base);
 

@@ -19,11 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path resolved_path(const std::string& path, const fs::path& base) {
-  const char* home = std::getenv("HOME");
-  return path.starts_with("~/") && home != nullptr ? home / fs::path(path.substr(2)) : base / path;
-}
-
 /// A preset's name, or the absolute path of a folder that was given relative to `base` or by its Hugging Face name.
 std::string located_model(const std::string& model, const fs::path& base) {
   if (workloads::is_preset(model)) return model;
@@ -166,17 +161,6 @@ std::vector<size_t> arm_order(size_t arms, int64_t repeat) {
   std::vector<size_t> order(arms);
   for (size_t turn = 0; turn < arms; ++turn) order[turn] = (turn + static_cast<size_t>(repeat)) % arms;
   return order;
-}
-
-std::string point_text(const std::string& values) {
-  const auto point = nlohmann::json::parse(values, nullptr, false);
-  if (!point.is_object()) return one_line(values);
-  std::vector<std::string> parts;
-  for (const auto& member : point.items()) {
-    const nlohmann::json& value = member.value();
-    parts.push_back(member.key() + " = " + (value.is_string() ? value.get<std::string>() : value.dump()));
-  }
-  return one_line(fmt::to_string(fmt::join(parts, ", ")));
 }
 
 }  // namespace rlbits::orchestrator

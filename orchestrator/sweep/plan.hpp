@@ -48,7 +48,4 @@ Plan make_plan(const Sweep& sweep);
 /// drift and a warming card favour none.
 std::vector<size_t> arm_order(size_t arms, int64_t repeat);
 
-/// Canonical JSON as "model = tiny, steps = 4". Empty for a sweep with no matrix.
-std::string point_text(const std::string& values);
-
 }  // namespace rlbits::orchestrator

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -142,6 +143,11 @@ std::string_view to_string(Method method) {
   return kNames.at(static_cast<size_t>(method));
 }
 
+const Comparison& with_fullest_baseline(std::span<const Comparison> point) {
+  return *std::ranges::max_element(
+      point, {}, [](const Comparison& each) { return std::pair(each.seconds.baseline.has_value(), each.pairs); });
+}
+
 ordered_json comparisons_to_json(const std::vector<Comparison>& comparisons) {
   auto array = ordered_json::array();
   for (const auto& comparison : comparisons) {
@@ -149,17 +155,6 @@ ordered_json comparisons_to_json(const std::vector<Comparison>& comparisons) {
     add_figures(array.back(), comparison);
   }
   return array;
-}
-
-std::string format_seconds(double seconds) {
-  if (seconds == 0) return "0 s";
-  // The bounds lie where three digits round up, so that 999.7 ms is "1.00 s".
-  const double size = std::abs(seconds);
-  const auto [scale, unit] = size >= 0.9995      ? std::pair(1.0, "s")
-                             : size >= 0.9995e-3 ? std::pair(1e3, "ms")
-                                                 : std::pair(1e6, "us");
-  const int decimals = size * scale >= 99.95 ? 0 : size * scale >= 9.995 ? 1 : 2;
-  return fmt::format("{:.{}f} {}", seconds * scale, decimals, unit);
 }
 
 }  // namespace rlbits::results

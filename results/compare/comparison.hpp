@@ -1,10 +1,12 @@
 // One arm against the baseline at one point: every figure that a table, a dashboard or a report shows.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +15,10 @@
 #include "results/events/status.hpp"
 
 namespace rlbits::results {
+
+/// In the order of a table's columns.
+inline constexpr std::array<std::string_view, 6> kPhaseNames{"generation", "reshard",    "reward",
+                                                             "logprob",    "train_step", "other"};
 
 enum class Speed : uint8_t { NotComparable, Same, Faster, Slower, Unclear };
 enum class Quality : uint8_t { Unmeasured, Same, Worse, Unclear };
@@ -129,10 +135,10 @@ struct Comparison {
   std::vector<std::string> warnings;       ///< about imported logs; the reason has them too
 };
 
+/// Of one point's comparisons, of which there is at least one: that which has most of the baseline's runs.
+const Comparison& with_fullest_baseline(std::span<const Comparison> point);
+
 /// The array that `compare --format json` prints. An absent figure is null.
 nlohmann::ordered_json comparisons_to_json(const std::vector<Comparison>& comparisons);
-
-/// A time for people, with three digits: "840 us", "12.5 ms", "20.1 s".
-std::string format_seconds(double seconds);
 
 }  // namespace rlbits::results

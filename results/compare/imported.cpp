@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "results/compare/curves.hpp"
-#include "results/compare/reason.hpp"
+#include "results/text.hpp"
 
 namespace rlbits::results {
 namespace {

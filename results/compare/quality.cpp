@@ -8,8 +8,8 @@
 #include <map>
 
 #include "results/compare/curves.hpp"
-#include "results/compare/reason.hpp"
 #include "results/compare/statistics.hpp"
+#include "results/text.hpp"
 
 namespace rlbits::results {
 namespace {

@@ -8,6 +8,7 @@
 
 #include "results/compare/attribution.hpp"
 #include "results/compare/statistics.hpp"
+#include "results/text.hpp"
 
 namespace rlbits::results {
 namespace {
@@ -20,10 +21,6 @@ std::string listed(Clauses items) {
   const auto last = items.back();
   items.pop_back();
   return fmt::format("{} and {}", fmt::join(items, ", "), last);
-}
-
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 double two_digits(double value) {
@@ -132,12 +129,6 @@ std::string joined(Clauses clauses) {
 }
 
 }  // namespace
-
-std::string with_commas(double value) {
-  auto digits = fmt::format("{:.0f}", value);
-  for (auto place = std::ssize(digits) - 3; place > 0; place -= 3) digits.insert(static_cast<size_t>(place), 1, ',');
-  return digits;
-}
 
 std::string why_no_runs(const ArmData& arm, const std::string& subject) {
   if (!counted_runs(arm).empty()) return "";

@@ -8,9 +8,6 @@
 
 namespace rlbits::results {
 
-/// A whole number, as in "12,345".
-std::string with_commas(double value);
-
 /// Why an arm has no run that counts, with `subject` first; empty where it has one.
 std::string why_no_runs(const ArmData& arm, const std::string& subject);
 

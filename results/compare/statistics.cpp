@@ -14,10 +14,7 @@ namespace {
 constexpr size_t kResamples = 1000;
 
 double deviation_of(std::span<const double> values) {
-  const double mean = mean_of(values);
-  double squares = 0;
-  for (const double value : values) squares += (value - mean) * (value - mean);
-  return std::sqrt(squares / static_cast<double>(values.size() - 1));
+  return std::sqrt(squares_about_mean(values) / static_cast<double>(values.size() - 1));
 }
 
 /// The means of resampled copies of `steps`. Equal seeds and lengths pick the same blocks.
@@ -41,6 +38,18 @@ std::vector<double> resampled_means(std::span<const double> steps, size_t block,
 
 double mean_of(std::span<const double> values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+double median_of(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+double squares_about_mean(std::span<const double> values) {
+  const double mean = mean_of(values);
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  return squares;
 }
 
 double t_upper_quantile(double degrees_of_freedom, double level) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 namespace rlbits::results {
 
@@ -29,8 +30,10 @@ double t_critical(double degrees_of_freedom);
 /// The value that Student's t exceeds with the probability `level`.
 double t_upper_quantile(double degrees_of_freedom, double level);
 
-/// The mean of at least one value.
+/// These take at least one value.
 double mean_of(std::span<const double> values);
+double median_of(std::vector<double> values);
+double squares_about_mean(std::span<const double> values);
 
 /// Takes at least two pairs' log ratios.
 LogEstimate paired_t(std::span<const double> log_ratios);

@@ -10,6 +10,7 @@
 #include "results/compare/quality.hpp"
 #include "results/compare/reason.hpp"
 #include "results/history/figures.hpp"
+#include "results/text.hpp"
 
 namespace rlbits::results {
 namespace {

@@ -17,18 +17,6 @@ constexpr double kAssumedFreedom = 4;
 /// A normal sample's standard deviation over its median absolute deviation.
 constexpr double kDeviationsPerMad = 1.4826;
 
-double median_of(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
-double squares_about_mean(std::span<const double> values) {
-  const double mean = mean_of(values);
-  double squares = 0;
-  for (const double value : values) squares += (value - mean) * (value - mean);
-  return squares;
-}
-
 struct RunNoise {
   double variance = 0;
   double freedom = 0;

@@ -37,7 +37,6 @@ class StepSpool {
   void add(std::string_view name, double value) { open_.values.push_back({names_.id_of(name), value}); }
   void discard() { open_.values.clear(); }
   void drop_last_value() { open_.values.pop_back(); }
-  [[nodiscard]] bool has_open_values() const { return !open_.values.empty(); }
 
   /// Values that `may_be_cut` are left out if they lack a time or a count that the step before had.
   void end_step(int64_t step, bool may_be_cut = false, int64_t rank = 0);

@@ -6,6 +6,8 @@
 #include <array>
 #include <cmath>
 
+#include "results/text.hpp"
+
 namespace rlbits::results {
 namespace {
 
@@ -17,8 +19,7 @@ constexpr double kSvgLine = 16;
 /// The browser's font is unknown, so this errs on the wide side.
 double guessed_width(std::string_view text) {
   constexpr double kLetterWidth = 6.9;
-  const auto letters = std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xC0U) != 0x80U; });
-  return kLetterWidth * static_cast<double>(letters);
+  return kLetterWidth * static_cast<double>(text_width(text));
 }
 
 double widest_of(const ChartAxis& axis, std::string Tick::*text) {

@@ -14,18 +14,13 @@
 namespace rlbits::results {
 namespace {
 
-int64_t runs_in(const Instance& instance, RunStatus status) {
-  const auto found = instance.run_counts.find(status);
-  return found == instance.run_counts.end() ? 0 : found->second;
-}
-
 /// `under_way` is how much of the running runs is done, in runs.
 void add_state(CatalogEntry& entry, double under_way) {
   const auto& instance = entry.instance;
-  const int64_t open = runs_in(instance, RunStatus::Pending) + runs_in(instance, RunStatus::Running);
-  const int64_t completed = runs_in(instance, RunStatus::Completed);
-  const int64_t failed = runs_in(instance, RunStatus::Failed);
-  const int64_t cancelled = runs_in(instance, RunStatus::Cancelled);
+  const int64_t open = instance.open_runs();
+  const int64_t completed = instance.runs_with(RunStatus::Completed);
+  const int64_t failed = instance.runs_with(RunStatus::Failed);
+  const int64_t cancelled = instance.runs_with(RunStatus::Cancelled);
   const int64_t all = open + completed + failed + cancelled;
   entry.state = open > 0        ? TextCell{"active", Tone::Doubt}
                 : cancelled > 0 ? TextCell{"stopped", Tone::Muted}

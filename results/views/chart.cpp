@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "results/text.hpp"
 #include "results/views/words.hpp"
 
 namespace rlbits::results {
@@ -100,7 +101,7 @@ ChartAxis linear_axis(std::string title, Extent extent, std::string_view suffix)
 ChartAxis whole_axis(std::string title, Extent extent) {
   const double margin = std::max(0.25, 0.02 * (extent.high - extent.low));
   ChartAxis axis{.title = std::move(title), .low = extent.low - margin, .high = extent.high + margin};
-  add_ticks(axis, std::max(1.0, step_for(axis)), count_text);
+  add_ticks(axis, std::max(1.0, step_for(axis)), with_commas);
   return axis;
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "results/text.hpp"
 #include "results/views/words.hpp"
 
 namespace rlbits::results {
@@ -78,9 +79,7 @@ void add_floor_bar(Chart& chart, const PhaseComparison& phase, const ComparedSid
 
 Chart step_chart(std::span<const Comparison> point) {
   Chart chart{.title = "Where a step's time goes", .why_empty = "No run has finished yet."};
-  const auto fullest = std::ranges::max_element(
-      point, {}, [](const Comparison& each) { return std::pair(each.seconds.baseline.has_value(), each.pairs); });
-  add_step_bar(chart, {*fullest, true});
+  add_step_bar(chart, {with_fullest_baseline(point), true});
   for (const auto& comparison : point) add_step_bar(chart, {comparison, false});
   if (std::ranges::count(chart.boxes, Fill::Hatched, &Box::fill) > 0) {
     chart.caption = "Hatched: emulated, so not the format's real time";

@@ -7,6 +7,7 @@
 
 #include "results/store/query.hpp"
 #include "results/store/sqlite.hpp"
+#include "results/text.hpp"
 #include "results/views/words.hpp"
 
 namespace rlbits::results {
@@ -34,21 +35,11 @@ constexpr std::array kExampleQueries{
                  "ORDER BY started_at DESC"},
 };
 
-std::string quoted_for_csv(std::string text) {
-  const size_t start = text.find_first_not_of(' ');
-  if (start != std::string::npos && std::string_view("=+-@\t\r\n").find(text[start]) != std::string_view::npos) {
-    text = '\'' + text;
-  }
-  if (text.find_first_of("\",;\t\r\n") == std::string::npos) return text;
-  for (size_t at = 0; (at = text.find('"', at)) != std::string::npos; at += 2) text.insert(at, 1, '"');
-  return '"' + text + '"';
-}
-
 /// As it is shown, and as CSV has it.
 std::pair<TextCell, std::string> console_value(const SqlValue& value) {
   if (const auto* whole = std::get_if<int64_t>(&value)) return {{fmt::to_string(*whole)}, fmt::to_string(*whole)};
   if (const auto* real = std::get_if<double>(&value)) return {{fmt::format("{:.6g}", *real)}, fmt::to_string(*real)};
-  if (const auto* text = std::get_if<std::string>(&value)) return {{shortened(*text, 2000)}, quoted_for_csv(*text)};
+  if (const auto* text = std::get_if<std::string>(&value)) return {{shortened(*text, 2000)}, csv_text(*text)};
   return {{"NULL", Tone::Muted}, ""};
 }
 
@@ -56,7 +47,7 @@ ConsoleAnswer answer_of(const QueryResult& result) {
   ConsoleAnswer answer;
   const size_t width = result.columns.size();
   for (size_t column = 0; column < width; ++column) {
-    answer.csv += quoted_for_csv(result.columns[column]) + (column + 1 < width ? ',' : '\n');
+    answer.csv += csv_text(result.columns[column]) + (column + 1 < width ? ',' : '\n');
     if (column < kMostConsoleColumns) answer.table.columns.push_back({result.columns[column], 1, true});
   }
   for (const auto& values : result.rows) {
@@ -110,7 +101,7 @@ ConsoleAnswer run_console_query(const Database& database, std::string_view sql,
     const auto result = run_query(database, sql, {should_stop, kMostConsoleBytes});
     const auto took = format_seconds(std::chrono::duration<double>(Clock::now() - start).count());
     auto answer = answer_of(result);
-    answer.summary = fmt::format("{} row{} in {}", count_text(static_cast<double>(result.rows.size())),
+    answer.summary = fmt::format("{} row{} in {}", with_commas(static_cast<double>(result.rows.size())),
                                  result.rows.size() == 1 ? "" : "s", took);
     if (result.columns.size() > kMostConsoleColumns)
       answer.summary += fmt::format("; {} columns shown", kMostConsoleColumns);

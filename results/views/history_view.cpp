@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "results/text.hpp"
 #include "results/views/words.hpp"
 
 namespace rlbits::results {

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "results/store/sqlite.hpp"
+#include "results/text.hpp"
 #include "results/views/words.hpp"
 
 namespace rlbits::results {

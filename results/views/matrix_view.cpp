@@ -7,6 +7,7 @@
 #include <map>
 
 #include "results/events/json_file.hpp"
+#include "results/text.hpp"
 #include "results/views/words.hpp"
 
 namespace rlbits::results {
@@ -15,7 +16,7 @@ namespace {
 using Json = nlohmann::json;
 
 std::string axis_value_text(const Json& value) {
-  if (value.is_number_integer()) return count_text(value.get<double>());
+  if (value.is_number_integer()) return with_commas(value.get<double>());
   return value.is_string() ? value.get<std::string>() : dump_json(value);
 }
 
@@ -98,7 +99,7 @@ std::optional<BreakEven> find_break_even(const MatrixAxis& axis, const Compariso
 
 std::string about_text(double value) {
   const double rounded = std::stod(fmt::format("{:.1e}", value));
-  return "about " + (rounded >= 10 ? count_text(rounded) : fmt::format("{:g}", rounded));
+  return "about " + (rounded >= 10 ? with_commas(rounded) : fmt::format("{:g}", rounded));
 }
 
 TextCell finding_of(const std::string& arm, const MatrixAxis& axis, ComparisonLine line,

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "results/store/sqlite.hpp"
+#include "results/text.hpp"
 #include "results/views/words.hpp"
 
 namespace rlbits::results {
@@ -135,7 +136,7 @@ void add_proof(RunView& view, const Connection& connection) {
                                {use.text(2)},
                                {use.text(3) + (kept ? "" : " (!)"), kept ? Tone::Plain : Tone::Doubt},
                                {use.text(4), emulated ? Tone::Notice : Tone::Plain},
-                               {giga >= 100 ? count_text(giga) : fmt::format("{:.3g}", giga)}});
+                               {giga >= 100 ? with_commas(giga) : fmt::format("{:.3g}", giga)}});
   }
   view.proof_summary =
       all > 0 ? fmt::format("{:.1f}% of the operations ran as asked", 100 * as_asked / all) : "No matmul was recorded";

@@ -8,6 +8,7 @@
 
 #include "results/compare/compare.hpp"
 #include "results/store/sqlite.hpp"
+#include "results/text.hpp"
 #include "results/views/comparison_charts.hpp"
 #include "results/views/words.hpp"
 

@@ -4,9 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
-#include "results/events/json_file.hpp"
+#include "results/text.hpp"
 
 namespace rlbits::results {
 
@@ -29,8 +28,6 @@ std::string dotted(std::initializer_list<std::string_view> parts) {
   return fmt::to_string(fmt::join(present, " · "));
 }
 
-std::string count_text(double count) { return fmt::format("{}", fmt::group_digits(std::llround(count))); }
-
 std::string figure_text(double value) {
   for (const auto& [unit, prefix] : {std::pair(1e15, 'P'), {1e12, 'T'}, {1e9, 'G'}, {1e6, 'M'}}) {
     if (std::abs(value) >= unit) return fmt::format("{:.4g} {}", value / unit, prefix);
@@ -50,29 +47,6 @@ std::string speedup_text(const Comparison& comparison) {
   const double low = *comparison.speedup_low;
   const double high = *comparison.speedup_high;
   return fmt::format("{0:.{3}f}× ({1:.{3}f} to {2:.{3}f})", *comparison.speedup, low, high, high - low < 0.02 ? 3 : 2);
-}
-
-std::string point_label(const std::string& point) {
-  const auto values = nlohmann::json::parse(point, nullptr, false);
-  if (!values.is_object()) return point;
-  std::string label;
-  for (const auto& [name, value] : values.items()) {
-    label += (label.empty() ? "" : ", ") + name + " = ";
-    label += value.is_string() ? value.get<std::string>() : dump_json(value);
-  }
-  return label;
-}
-
-std::pair<std::string, std::string> point_names_and_values(const std::string& point) {
-  const auto object = nlohmann::json::parse(point, nullptr, false);
-  if (!object.is_object()) return {"point", point};
-  std::vector<std::string> names;
-  std::vector<std::string> values;
-  for (const auto& [name, value] : object.items()) {
-    names.push_back(name);
-    values.push_back(value.is_string() ? value.get<std::string>() : dump_json(value));
-  }
-  return {fmt::to_string(fmt::join(names, ", ")), fmt::to_string(fmt::join(values, ", "))};
 }
 
 std::string minute_text(std::string_view timestamp) {

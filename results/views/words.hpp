@@ -19,8 +19,6 @@ std::string shortened(std::string_view text, size_t longest);
 /// The parts that aren't empty, with a dot between them.
 std::string dotted(std::initializer_list<std::string_view> parts);
 
-/// "16,384"
-std::string count_text(double count);
 /// "3.025 T" from a million up, and six digits below.
 std::string figure_text(double value);
 /// "1.32×"
@@ -29,10 +27,6 @@ std::string times_text(double ratio);
 std::string change_text(double seconds);
 /// "1.32× (1.30 to 1.34)"; empty where there is no speed-up.
 std::string speedup_text(const Comparison& comparison);
-/// "response_tokens = 256, prompts = 8", from canonical JSON.
-std::string point_label(const std::string& point);
-/// "response_tokens, prompts" and "256, 8", for a table's head and its cell.
-std::pair<std::string, std::string> point_names_and_values(const std::string& point);
 /// "2026-01-05 10:00"
 std::string minute_text(std::string_view timestamp);
 /// The card's name, or "CPU"; empty where nothing ran.

@@ -52,8 +52,8 @@ TEST(Table, FormatNamesIgnoreCaseAndOfferTheNearest) {
 }
 
 TEST(Text, WritesFigures) {
-  EXPECT_EQ(seconds_text(0.99996), "1.00 s");
-  EXPECT_EQ(seconds_text(0.04561), "45.6 ms");
+  EXPECT_EQ(format_seconds(0.99996), "1.00 s");
+  EXPECT_EQ(format_seconds(0.04561), "45.6 ms");
   EXPECT_EQ(duration_text(185), "3 min 05 s");
   EXPECT_EQ(duration_text(7830), "2 h 10 min");
   EXPECT_EQ(bytes_text(int64_t{3} << 29), "1.5 GiB");

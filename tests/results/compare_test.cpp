@@ -2,6 +2,7 @@
 
 #include "results/events/run_folder.hpp"
 #include "results/store/collect.hpp"
+#include "results/text.hpp"
 #include "tests/results/samples.hpp"
 #include "tests/support/files.hpp"
 
@@ -87,6 +88,12 @@ TEST(FormatSeconds, HasThreeDigitsInAFittingUnit) {
                                             {0.9997, "1.00 s"},  {20.14, "20.1 s"},   {1234.4, "1234 s"},
                                             {-0.002, "-2.00 ms"}};
   for (const auto& [seconds, text] : texts) EXPECT_EQ(format_seconds(seconds), text);
+}
+
+TEST(WithCommas, GroupsTheDigitsAndNotTheSign) {
+  const std::map<double, std::string> texts{{0, "0"},       {-0.2, "0"},       {999, "999"},
+                                            {-123, "-123"}, {-1234, "-1,234"}, {1234567.6, "1,234,568"}};
+  for (const auto& [value, text] : texts) EXPECT_EQ(with_commas(value), text);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // One run in detail, and how it differs from another.
 #include <algorithm>
 
+#include "results/text.hpp"
 #include "results/views/run_view.hpp"
 #include "results/views/words.hpp"
 #include "ui/panels/panel.hpp"

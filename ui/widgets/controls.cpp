@@ -90,8 +90,7 @@ bool button(const char* label, bool enabled) {
 
 std::optional<size_t> choose(const Choices& choices) {
   const ImVec2 padding = ImGui::GetStyle().FramePadding;
-  const std::string_view given = choices.label;
-  const std::string label = given.starts_with("##") ? "" : std::string(given) + "  ";
+  const std::string label = std::string(choices.label) + "  ";
   const std::string current = choices.current < choices.count ? choices.name(choices.current) : "";
   const float label_width = text_size(label).x;
   const float name_width = std::min(text_size(current).x, px(choices.most_width));

@@ -37,7 +37,7 @@ void flow(float width);
 bool button(const char* label, bool enabled = true);
 
 struct Choices {
-  const char* label;  ///< shown before the box, unless it starts with ##
+  const char* label;  ///< shown before the box
   size_t count = 0;
   size_t current = 0;
   std::function<std::string(size_t)> name;  ///< asked only for the entries in view
