@@ -8,6 +8,8 @@ rlbits_test(results_test
           history_test.cpp import_csv_test.cpp import_forms_test.cpp import_verdict_test.cpp regress_test.cpp
   PRIVATE rlbits_import SQLite::SQLite3 Threads::Threads ZLIB::ZLIB fmt::fmt)
 
-# Times compare and status on a large database. Built on request.
-rlbits_program(results_bench SOURCES store_bench.cpp PRIVATE rlbits_results fmt::fmt)
+# Times collect, status and compare on many runs. Built on request.
+rlbits_program(results_bench SOURCES store_bench.cpp PRIVATE rlbits_results rlbits_test_support fmt::fmt)
+target_compile_definitions(results_bench PRIVATE RLBITS_PROGRAM="$<TARGET_FILE:rlbits>")
+add_dependencies(results_bench rlbits)
 set_target_properties(results_bench PROPERTIES EXCLUDE_FROM_ALL ON)
