@@ -36,6 +36,15 @@ TEST(Launcher, NamesTheRankThatFailedOrDiedAndNotThoseThatLostIt) {
   EXPECT_EQ(cause_after([] { raise(SIGKILL); }, 600), rank + " was killed by signal 9 (Killed)");
 }
 
+TEST(Launcher, ARankOutlivesAWriteToAClosedConnection) {
+  const auto write_to_nobody = [] {
+    std::array<int, 2> ends{};
+    const bool refused = pipe(ends.data()) == 0 && close(ends[0]) == 0 && write(ends[1], "x", 1) < 0;
+    throw std::runtime_error(refused ? "refused" : "written");
+  };
+  EXPECT_EQ(cause_after(write_to_nobody, 600), "rank 1 on " + node_name() + ": refused");
+}
+
 TEST(Launcher, NamesTheRankThatFroze) {
   EXPECT_EQ(cause_after([] { raise(SIGSTOP); }, 2),
             "rank 1 on " + node_name() + " stopped responding for 2 s (rank_timeout_seconds)");

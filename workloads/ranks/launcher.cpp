@@ -41,6 +41,8 @@ void part_from_the_others(const kernels::Meeting& meeting, int64_t ranks) {
   int code = 0;
   try {
     kernels::own_pulse = &pulse;
+    // Writing to a rank that has died must be a lost link, or the writer would be named in its place.
+    static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
     prctl(PR_SET_NAME, fmt::format("rlbits-rank{}", rank).c_str());
     std::thread([&pulse] {
       for (;; ++pulse.life) std::this_thread::sleep_for(100ms);
