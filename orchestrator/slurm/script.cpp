@@ -37,7 +37,15 @@ rlbits_job={}
                   "$rlbits_folder/slurm/" + shell_word(job.name), kClaimEnding);
   for (const auto& [name, value] : options.environment)
     script += fmt::format("export {}={}\n", name, shell_word(value));
-  if (!options.setup.empty()) script += fmt::format("set -e\n{}\nset +e\n", options.setup);
+  if (!options.setup.empty()) {
+    script += fmt::format(R"(trap 'echo "slurm.setup failed with status $? at: $BASH_COMMAND" >&2' ERR
+set -e
+{}
+set +e
+trap - ERR
+)",
+                          options.setup);
+  }
   // Each node has one task, which starts that node's ranks.
   const int64_t nodes = setup.nodes_for(job.batch.ranks, job.batch.device);
   script += nodes == 1

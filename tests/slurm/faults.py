@@ -82,6 +82,7 @@ class Faults(FaultTest):
         self.assertIn("(stopped): 4 cancelled", self.rlbits("status"))
         text = self.rlbits("resume", "--set=slurm.constraint=fast", "--set=slurm.setup=no-module load", code=1)
         self.assertRegex(text, "failed: Slurm job .* exited with code 127.*no-module: command not found")
+        self.assertIn("slurm.setup failed with status 127 at: no-module load", text)
         self.rlbits("resume", '--set=slurm.setup=""')
         self.assert_each_counted_once(4)
 
