@@ -118,7 +118,8 @@ Table phase_table(const std::vector<ArmLine>& lines) {
 std::string origin_text(PointComparisons point) {
   const auto begun = std::ranges::find_if(point, [](const Comparison& each) { return !each.device.empty(); });
   const Comparison& of = begun == point.end() ? point.front() : *begun;
-  const std::string device = !of.gpu.empty() ? " on " + of.gpu : of.device == "cpu" ? " on the CPU" : "";
+  const std::string gpus = results::gpus_of(point);
+  const std::string device = !gpus.empty() ? " on " + gpus : of.device == "cpu" ? " on the CPU" : "";
   if (of.source == results::Source::Measured)
     return of.device.empty() ? "nothing measured yet" : "measured here" + device;
   if (of.source == results::Source::Reference) return "shipped as a reference, measured" + device;

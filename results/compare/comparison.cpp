@@ -148,6 +148,15 @@ const Comparison& with_fullest_baseline(std::span<const Comparison> point) {
       point, {}, [](const Comparison& each) { return std::pair(each.seconds.baseline.has_value(), each.pairs); });
 }
 
+std::string gpus_of(std::span<const Comparison> point) {
+  std::set<std::string> gpus;
+  for (const Comparison& each : point) {
+    gpus.insert(each.gpus.begin(), each.gpus.end());
+    if (!each.gpu.empty()) gpus.insert(each.gpu);
+  }
+  return fmt::to_string(fmt::join(gpus, " and "));
+}
+
 ordered_json comparisons_to_json(const std::vector<Comparison>& comparisons) {
   auto array = ordered_json::array();
   for (const auto& comparison : comparisons) {

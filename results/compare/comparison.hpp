@@ -6,6 +6,7 @@
 #include <map>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -95,8 +96,9 @@ struct Comparison {
   std::string arm;
   std::string baseline;
   Source source = Source::Measured;
-  std::string device;  ///< "cpu" or "cuda"; empty where no run began
-  std::string gpu;     ///< empty on a CPU
+  std::string device;          ///< "cpu" or "cuda"; empty where no run began
+  std::string gpu;             ///< empty on a CPU
+  std::set<std::string> gpus;  ///< every model behind the figures of this arm and the baseline
   std::string workload;
   std::string model;
 
@@ -137,6 +139,9 @@ struct Comparison {
 
 /// Of one point's comparisons, of which there is at least one: that which has most of the baseline's runs.
 const Comparison& with_fullest_baseline(std::span<const Comparison> point);
+
+/// The models of card that one point's arms ran on, as in "B200 and H100". Empty on a CPU.
+std::string gpus_of(std::span<const Comparison> point);
 
 /// The array that `compare --format json` prints. An absent figure is null.
 nlohmann::ordered_json comparisons_to_json(const std::vector<Comparison>& comparisons);

@@ -143,6 +143,11 @@ Comparison judge(const ArmData& baseline, const ArmData& arm, std::optional<doub
 
   Comparison comparison{.arm = arm.name, .baseline = baseline.name};
   if (const auto* run = typical_run(baseline, arm, arm_runs)) describe_job(comparison, *run);
+  for (const RunList* side : {&baseline_runs, &arm_runs}) {
+    for (const RunData* run : *side) {
+      if (!run->gpu.empty()) comparison.gpus.insert(run->gpu);
+    }
+  }
   comparison.pairs = std::ssize(pairing.arm);
   comparison.emulated = !arm_emulation.empty();
   comparison.baseline_emulated = !baseline_emulation.empty();

@@ -35,7 +35,7 @@ std::string why_no_verdict(std::span<const Comparison> point) {
 
 void add_comparisons(PointView& view, std::span<const Comparison> point) {
   const Comparison& leading = leading_of(point);
-  view.job = dotted({leading.workload, leading.model, device_name(leading.device, leading.gpu)});
+  view.job = dotted({leading.workload, leading.model, device_name(leading.device, gpus_of(point))});
   view.headline = headline_of(point);
   view.leading_arm = static_cast<size_t>(&leading - point.data());
   view.steps = step_chart(point);

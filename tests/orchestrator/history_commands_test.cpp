@@ -33,6 +33,14 @@ TEST_F(HistoryCommands, TwoLogsGiveAVerdictInThreeCommands) {
   EXPECT_NEAR(verdict["speedup"].get<double>(), 4.0 / 3, 0.001);
 }
 
+TEST_F(HistoryCommands, TheHeadingNamesEveryCard) {
+  write_log("a.log", 30);
+  write_log("b.log", 20);
+  EXPECT_EQ(rlbits({"import", "a.log", "--sweep", "s", "--arm", "bf16", "--device", "H100"}).code, 0);
+  EXPECT_EQ(rlbits({"import", "b.log", "--sweep", "s", "--arm", "fp8", "--device", "B200"}).code, 0);
+  EXPECT_THAT(rlbits({"compare"}).out, HasSubstr("imported on B200 and H100"));
+}
+
 TEST_F(HistoryCommands, SeveralLogsAreRepeatsAndOneBadLogImportsNone) {
   write_log("a.log", 30);
   write_log("b.log", 31);
