@@ -40,7 +40,7 @@ Command compare_command() {
                       {.name = "--margin",
                        .value_name = "SHARE",
                        .help = "The share of the baseline's learning that an arm may lose (default: quality_margin)"}},
-          .examples = {"rlbits compare", "rlbits compare fp8-rollout --baseline fp32",
+          .examples = {"rlbits compare", "rlbits compare five-precisions --baseline fp32",
                        "rlbits compare fp8-rollout@20260105-100000 --format json"},
           .run = show_comparison};
 }

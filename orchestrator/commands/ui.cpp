@@ -42,7 +42,7 @@ Command ui_command() {
                       {.name = "--screenshot", .value_name = "FILE", .help = "Save the view as a PNG file, and exit"},
                       {.name = "--size", .value_name = "WxH", .help = "The window's size in pixels, as 1920x1080"},
                       {.name = "--scale", .value_name = "FACTOR", .help = "The size of text (default: the display's)"}},
-          .examples = {"rlbits ui", "rlbits ui fp8-rollout --view matrix",
+          .examples = {"rlbits ui", "rlbits ui reshard-overhead --view matrix",
                        "rlbits ui --screenshot compare.png --view compare --size 1920x1080"},
           .run = become_dashboard};
 }
