@@ -65,10 +65,8 @@ class KernelsAlone final : public Workload {
       : plan_(plan_batches(job.settings)), ceilings_(measure_ceilings(backend, job, plan_)) {
     decoding_.phase = {"generation", job.settings.rollout};
     training_.phase = {"train_step", job.settings.train};
-    const auto rate = [&](const kernels::Recipe& r) { return ceilings_.at(std::string(r.name) + "_flops_per_second"); };
     for (const KernelCase& kernel : kernel_cases(job, plan_)) {
-      const double floor = floor_seconds(
-          kernel.work, {ceilings_.at("bytes_per_second"), rate(*kernel.recipe), rate(kernel.recipe->wide())});
+      const double floor = floor_seconds(kernel.work, ceilings_of(ceilings_, *kernel.recipe));
       Group& group = kernel.decodes ? decoding_ : training_;
       group.kernels.emplace_back(backend, job, plan_, kernel, floor);
       group.phase.floor_seconds = group.phase.floor_seconds.value_or(0) + floor * static_cast<double>(kernel.launches);
