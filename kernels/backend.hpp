@@ -106,6 +106,13 @@ class Backend {
   /// Physics and PPO, as control/kernels.hpp has them. The back end must outlive them.
   virtual std::unique_ptr<ControlKernels> open_control() = 0;
 
+ protected:
+  /// What a matmul is asked to do with its product, as an operation of its own.
+  void follow_matmul(const MatmulArgs& args, const Product& product) {
+    if (args.activated.wide) swiglu({product, args.activated});
+    if (args.gate_up) swiglu_backward({product.values, args.gate_up, args.gate_up_gradient});
+  }
+
  private:
   virtual void* allocate_zeroed(int64_t bytes) = 0;
 

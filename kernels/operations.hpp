@@ -26,8 +26,12 @@ struct MatmulArgs {
   /// A rollout's matmul. `b` is settled, that is, complete before the last `gather_rows` or `synchronize`, so it may be
   /// fetched early.
   bool generation = false;
-  /// Optional: also does `swiglu` of the product, into here. In generation `out` may then be left unwritten.
+  /// Optional: also does `swiglu` of the product, into here. `out` may then be left unwritten, unless `keeps_out`.
   Sink activated;
+  bool keeps_out = false;
+  /// Optional: also does `swiglu_backward`, with the product as its gradient. `out` may then be left unwritten.
+  Tensor gate_up;
+  Sink gate_up_gradient;
 };
 
 /// What a matmul really launched.

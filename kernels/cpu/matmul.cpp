@@ -29,7 +29,7 @@ MatmulResult CpuBackend::matmul(const MatmulArgs& args) {
       }
     });
   }
-  if (args.activated.wide) swiglu({{args.out}, args.activated});
+  follow_matmul(args, {args.out});
   return {{args.out}, precision_of(a.encoding, b.encoding), execution(b.encoding, args.generation)};
 }
 

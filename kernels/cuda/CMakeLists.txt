@@ -6,6 +6,7 @@ rlbits_library(rlbits_cuda
     cublas_plan.cpp
     decode_attention.cu
     flash_attention.cu
+    gated_matmul_sm90.cu
     matmul.cpp
     norm.cu
     nucleus.cu
@@ -21,6 +22,7 @@ rlbits_library(rlbits_cuda
     skinny_matmul_sm90.cu
     softmax.cu
     swiglu.cu
+    tile_map.cpp
     tuner.cpp
     tuning_cache.cpp
     control.cu

@@ -76,6 +76,10 @@ class CudaBackend final : public Backend {
   /// On the device: the product of the operands' tensor scales, and then `beta`.
   const float* emulation_factors(const Operand& a, const Operand& b, float beta);
 
+  /// A matmul with its SwiGLU, forward or backward, in one kernel. Returns false, having done nothing, where that
+  /// doesn't apply or wouldn't pay.
+  bool multiply_gated(const MatmulArgs& args);
+
   /// The paths of the recipes whose weights are `scaled_in_parts`.
   void quantize_parts(const Sink& sink);
   Launch plan_conversion_in_parts(std::span<const Conversion> table);

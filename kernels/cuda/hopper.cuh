@@ -1,8 +1,7 @@
-// Hopper's instructions: barriers that count bytes, the tensor copy engine, warpgroup matmuls and clusters.
+// Hopper's instructions: barriers that count bytes, the tensor copy engine and clusters.
 #pragma once
 
-#include <cuda.h>
-
+#include "kernels/cuda/tile_map.hpp"
 #include "kernels/cuda/vector.cuh"
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
@@ -13,6 +12,10 @@ __device__ __forceinline__ uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+__device__ __forceinline__ unsigned char* swizzle_aligned(unsigned char* memory) {
+  return memory + (0U - shared_address(memory)) % kSwizzleBytes;
+}
+
 struct Barrier {
   uint64_t state;
 
@@ -21,6 +24,14 @@ struct Barrier {
   }
   __device__ __forceinline__ void arrive() {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+  }
+  /// On the same barrier of the cluster's block `rank`.
+  __device__ __forceinline__ void arrive_in_block(int rank) {
+    asm volatile(
+        "{ .reg .b32 there; mapa.shared::cluster.u32 there, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [there]; "
+        "}" ::"r"(shared_address(this)),
+        "r"(rank)
+        : "memory");
   }
   /// Arrives, and holds the phase open until copies have delivered `bytes`.
   __device__ __forceinline__ void expect(int bytes) {
@@ -71,61 +82,20 @@ __device__ __forceinline__ void copy_tile(void* to, const CUtensorMap& map, int 
       : "memory");
 }
 
+/// A plain tile, read once and put at the same place in both blocks of a cluster. Each counts it on its own `done`.
+__device__ __forceinline__ void copy_tile_to_pair(void* to, const CUtensorMap& map, int byte, int row, Barrier& done) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+      "[%0], [%1, {%2, %3, %4, %4}], [%5], %6;" ::"r"(shared_address(to)),
+      "l"(&map), "r"(byte), "r"(row), "r"(0), "r"(shared_address(&done)), "h"(uint16_t{0b11})
+      : "memory");
+}
+
 __device__ __forceinline__ void copy_bytes(void* to, const void* from, int bytes, Barrier& done) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
                    shared_address(to)),
                "l"(from), "r"(bytes), "r"(shared_address(&done))
                : "memory");
-}
-
-/// Describes rows of 128 bytes, swizzled as the copy engine leaves them: groups of eight rows, 1,024 bytes apart.
-/// Adding 1 moves it 16 bytes along the rows.
-__device__ __forceinline__ uint64_t tile_descriptor(uint32_t address) {
-  return (address & 0x3ffffU) >> 4 | uint64_t{1} << 16 | uint64_t{1024 >> 4} << 32 | uint64_t{1} << 62;
-}
-
-#define RLBITS_WGMMA_SUMS                                                                                            \
-  "{%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%" \
-  "30,%31}"
-#define RLBITS_EIGHT(c, d, i) \
-  c(d[i]), c(d[i + 1]), c(d[i + 2]), c(d[i + 3]), c(d[i + 4]), c(d[i + 5]), c(d[i + 6]), c(d[i + 7])
-#define RLBITS_WGMMA_OPERANDS(c, d) \
-  RLBITS_EIGHT(c, d, 0), RLBITS_EIGHT(c, d, 8), RLBITS_EIGHT(c, d, 16), RLBITS_EIGHT(c, d, 24)
-
-/// sums = a * b^T, or with `Adds` sums += a * b^T, for 64 rows of each and over 32 bytes. Warp w holds a's rows from
-/// 16w on, as eight fragments side by side.
-template <Format F, bool Adds>
-__device__ __forceinline__ void wgmma(float (&sums)[32], uint64_t a, uint64_t b) {
-  if constexpr (F == Format::Bf16) {
-    static_assert(Adds);
-    asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 " RLBITS_WGMMA_SUMS ", %32, %33, 1, 1, 1, 0, 0;"
-                 : RLBITS_WGMMA_OPERANDS("+f", sums)
-                 : "l"(a), "l"(b));
-  } else if constexpr (F == Format::F16) {
-    static_assert(Adds);
-    asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 " RLBITS_WGMMA_SUMS ", %32, %33, 1, 1, 1, 0, 0;"
-                 : RLBITS_WGMMA_OPERANDS("+f", sums)
-                 : "l"(a), "l"(b));
-  } else if constexpr (Adds) {
-    asm volatile("wgmma.mma_async.sync.aligned.m64n64k32.f32.e4m3.e4m3 " RLBITS_WGMMA_SUMS ", %32, %33, 1, 1, 1;"
-                 : RLBITS_WGMMA_OPERANDS("+f", sums)
-                 : "l"(a), "l"(b));
-  } else {
-    asm volatile("wgmma.mma_async.sync.aligned.m64n64k32.f32.e4m3.e4m3 " RLBITS_WGMMA_SUMS ", %32, %33, 0, 1, 1;"
-                 : RLBITS_WGMMA_OPERANDS("=f", sums)
-                 : "l"(a), "l"(b));
-  }
-}
-
-__device__ __forceinline__ void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-
-__device__ __forceinline__ void wgmma_finish() {
-  asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
-}
-
-/// Keeps the compiler from touching the sums across this point, while the tensor cores may own them.
-__device__ __forceinline__ void pin(float (&sums)[32]) {
-  asm volatile("" : RLBITS_WGMMA_OPERANDS("+f", sums)::"memory");
 }
 
 /// Orders nothing but the barriers' initialisation.
@@ -141,6 +111,14 @@ __device__ __forceinline__ void send_to_block(int rank, float* place, const Floa
           shared_address(place)),
       "r"(shared_address(&delivered)), "r"(rank), "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3])
       : "memory");
+}
+
+/// Stores four of the warp's 8 by 8 matrices of 16-bit values, of which each lane holds two neighbours. Lane l gives
+/// the place of row l % 8 of matrix l / 8.
+__device__ __forceinline__ void store_matrices(void* row, uint32_t a, uint32_t b, uint32_t c, uint32_t d) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)), "r"(a),
+               "r"(b), "r"(c), "r"(d)
+               : "memory");
 }
 
 /// Transposes the warp's 8 by 8 matrix of 16-bit values, of which each lane holds two neighbours.

@@ -1,5 +1,6 @@
 // Runs a matmul in its own format where the card or our own kernel can, and else emulates that exactly in BF16.
 #include "kernels/cuda/backend.hpp"
+#include "kernels/cuda/tile_map.hpp"
 #include "kernels/cuda/tuner.hpp"
 
 namespace rlbits::kernels::cuda {
@@ -10,13 +11,14 @@ Execution CudaBackend::execution(const Encoding& encoding, bool generation) cons
   if (scaled_in_parts(encoding.scaling)) return execution_in_parts(encoding);
   const bool mx = encoding.scaling == Scaling::Mx;
   if (mx ? kCublasScalesParts && context_.capability >= 100 : context_.capability >= 89) return Execution::Native;
-  return mx && generation && has_skinny_matmul(context_) ? Execution::Software : Execution::Emulated;
+  return mx && generation && has_hopper_kernels(context_) ? Execution::Software : Execution::Emulated;
 }
 
 MatmulResult CudaBackend::matmul(const MatmulArgs& args) {
-  if (scaled_in_parts(args.b.encoding.scaling)) return matmul_in_parts(args);
   MatmulResult result{
       {args.out}, precision_of(args.a.encoding, args.b.encoding), execution(args.b.encoding, args.generation)};
+  if (result.execution == Execution::Native && multiply_gated(args)) return result;
+  if (scaled_in_parts(args.b.encoding.scaling)) return matmul_in_parts(args);
   MatmulArgs launched = args;
   const float* factors = nullptr;
   if (result.execution == Execution::Emulated) {
@@ -31,8 +33,8 @@ MatmulResult CudaBackend::matmul(const MatmulArgs& args) {
     result.product.row_scales = static_cast<const float*>(args.a.scales);
   if (ours && skinny_activates(args)) {
     quantize(args.activated);
-  } else if (args.activated.wide) {
-    swiglu({result.product, args.activated});
+  } else {
+    follow_matmul(args, result.product);
   }
   return result;
 }

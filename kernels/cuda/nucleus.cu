@@ -6,8 +6,7 @@
 #include <cfloat>
 
 #include "kernels/cuda/backend.hpp"
-#include "kernels/cuda/vector.cuh"
-#include "kernels/formats/random.hpp"
+#include "kernels/cuda/draw.cuh"
 
 namespace rlbits::kernels::cuda {
 namespace {
@@ -16,16 +15,12 @@ constexpr int kNucleusThreads = 1024;
 
 template <typename T>
 __global__ void __launch_bounds__(kNucleusThreads) nucleus_kernel(SampleArgs args, float top_p) {
-  const int64_t row = blockIdx.x;
-  const int index = args.rows.generated[row];
-  if (index >= args.rows.limits[row]) return;
-  const T* logits = static_cast<const T*>(args.logits.data) + row * args.logits.cols;
-  const float coldness = 1 / args.temperature;
-  const auto key = static_cast<uint32_t>(random_bits(args.keys[row], index));
+  const Draw<T> draw(args);
+  if (draw.finished) return;
   // Visits this thread's logits, in the order of their tokens.
   const auto for_each = [&](const auto& visit) {
     for (int col = 8 * threadIdx.x; col < args.vocabulary; col += 8 * kNucleusThreads) {
-      const Vec values = load(logits + col);
+      const Vec values = load(draw.logits + col);
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         if (col + i < args.vocabulary) visit(col + i, values[i]);
@@ -35,7 +30,7 @@ __global__ void __launch_bounds__(kNucleusThreads) nucleus_kernel(SampleArgs arg
   float largest = -FLT_MAX;
   for_each([&](int, float logit) { largest = fmaxf(largest, logit); });
   largest = reduce_block(largest, Max{}, -FLT_MAX);
-  const auto tempered = [&](float logit) { return (logit - largest) * coldness; };
+  const auto tempered = [&](float logit) { return (logit - largest) * draw.coldness; };
   const auto mass_above = [&](float edge) {
     float mass = 0;
     for_each([&](int, float logit) { mass += logit <= edge ? 0 : __expf(tempered(logit)); });
@@ -49,20 +44,17 @@ __global__ void __launch_bounds__(kNucleusThreads) nucleus_kernel(SampleArgs arg
     int mine = 0;
     for_each([&](int col, float logit) {
       if (logit <= edge) return;
-      const float score = tempered(logit) - logf(-log1pf(-gumbel_uniform(key, col)));
+      const float score = tempered(logit) - logf(-log1pf(-gumbel_uniform(draw.key, col)));
       mine = score > best ? col : mine;
       best = fmaxf(best, score);
     });
     const bool wins = best == reduce_block(best, Max{}, -INFINITY);
     token = -reduce_block(wins ? -mine : INT_MIN, Max{}, INT_MIN);
-    edge = static_cast<float>(logits[token]);
+    edge = static_cast<float>(draw.logits[token]);
     const float likelier = mass_above(edge);
     if (!(likelier > 0 && likelier >= top_p * total)) break;  // a NaN leaves too, and shows in the logprob
   }
-  if (threadIdx.x != 0) return;
-  args.next_tokens[row] = args.responses[row * args.response_stride + index] = token;
-  args.logprobs[row * args.response_stride + index] = tempered(static_cast<float>(logits[token])) - logf(total);
-  args.rows.generated[row] = index + 1;
+  if (threadIdx.x == 0) draw.record(args, token, tempered(static_cast<float>(draw.logits[token])) - logf(total));
 }
 
 __global__ void stop_rows_kernel(StopArgs args) {

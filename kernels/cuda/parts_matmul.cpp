@@ -44,7 +44,7 @@ MatmulResult CudaBackend::matmul_in_parts(const MatmulArgs& args) {
     plans_->run({widen_parts(args.a, wide_a_), widen_parts(args.b, wide_b_), sums}, nullptr);
     finish_sums(sums, args, false);
   }
-  if (args.activated.wide) swiglu({{args.out}, args.activated});
+  follow_matmul(args, {args.out});
   return {{args.out}, precision_of(args.a.encoding, args.b.encoding), native ? Execution::Native : Execution::Emulated};
 }
 

@@ -1,9 +1,9 @@
 // Quantisation with an f32 scale for each row, block of 128 or tile of 128 by 128. Bound by memory bandwidth.
 //
-// Blocks and tiles take one pass, which writes both axes. Rows alone take one too, since a row is read again from the
-// cache. Rows with columns take two: a column's amax is known only once the whole tensor has been read.
+// Blocks and tiles take one pass, which writes both axes. Rows alone take one too, since a row waits in
+// registers. Rows with columns take two: a column's amax is known only once the whole tensor has been read.
 #include "kernels/cuda/backend.hpp"
-#include "kernels/cuda/vector.cuh"
+#include "kernels/cuda/row_out.cuh"
 
 namespace rlbits::kernels::cuda {
 namespace {
@@ -16,38 +16,50 @@ __device__ __forceinline__ uint32_t amax_of_four(uint32_t amax, int stride = 1) 
   return max(amax, __shfl_xor_sync(kWholeWarp, amax, 2 * stride));
 }
 
+__device__ __forceinline__ uint2 pack_part(Format format, const Vec& values, float multiplier) {
+  if (format != Format::I8) return pack_fp8(format, values, multiplier);
+  uint2 bytes{};
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    bytes.x |= uint32_t{encode_int8(values[i] * multiplier)} << (8 * i);
+    bytes.y |= uint32_t{encode_int8(values[i + 4] * multiplier)} << (8 * i);
+  }
+  return bytes;
+}
+
 /// Stores the Vec at (row, col) of an operand, and the scale too where the Vec is its part's first.
 __device__ __forceinline__ void store_part(const Operand& to, const Vec& values, int row, int col, uint32_t amax) {
   if (row >= to.rows || col >= to.cols) return;
   const Scaling scaling = to.encoding.scaling;
   const FloatScale scale = float_scale(to.encoding, __uint_as_float(amax));
-  uint2 bytes{};
-  if (to.encoding.format == Format::I8) {
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      bytes.x |= uint32_t{encode_int8(values[i] * scale.multiplier)} << (8 * i);
-      bytes.y |= uint32_t{encode_int8(values[i + 4] * scale.multiplier)} << (8 * i);
-    }
-  } else {
-    bytes = pack_fp8(to.encoding.format, values, scale.multiplier);
-  }
-  *reinterpret_cast<uint2*>(static_cast<uint8_t*>(to.data) + row * to.cols + col) = bytes;
+  *reinterpret_cast<uint2*>(static_cast<uint8_t*>(to.data) + row * to.cols + col) =
+      pack_part(to.encoding.format, values, scale.multiplier);
   const bool first_col = scaling == Scaling::Row ? col == 0 : col % kScaleBlock == 0;
   if (first_col && (scaling != Scaling::Tile || row % kScaleBlock == 0)) {
     static_cast<float*>(to.scales)[float_scale_index(scaling, row, col, to.rows, to.cols)] = scale.scale;
   }
 }
 
-template <typename T>
-__global__ void __launch_bounds__(kPartThreads) whole_rows_kernel(const T* wide, Operand to) {
+/// Each thread has all its loads in flight at once, and holds them until the row's amax is known.
+template <typename T, int Vecs>
+__global__ void __launch_bounds__(1024) whole_rows_kernel(const T* wide, Operand to) {
   const T* row = wide + blockIdx.x * to.cols;
-  uint32_t amax = 0;
-#pragma unroll 4
-  for (int col = 8 * threadIdx.x; col < to.cols; col += 8 * kPartThreads) amax = max(amax, amax_of(load(row + col)));
-  amax = reduce_block(amax, Max{});
-  for (int col = 8 * threadIdx.x; col < to.cols; col += 8 * kPartThreads) {
-    store_part(to, load(row + col), blockIdx.x, col, amax);
+  Stored<T, 8> values[Vecs] = {};
+#pragma unroll
+  for (int i = 0; i < Vecs; ++i) {
+    if (column_of<Vecs>(i) < to.cols) values[i] = fetch(row + column_of<Vecs>(i));
   }
+  uint32_t amax = 0;
+#pragma unroll
+  for (int i = 0; i < Vecs; ++i) amax = max(amax, amax_of(values[i].widen()));
+  const FloatScale scale = float_scale(to.encoding, __uint_as_float(reduce_block(amax, Max{})));
+  auto* bytes = static_cast<uint2*>(to.data) + blockIdx.x * to.cols / 8;
+#pragma unroll
+  for (int i = 0; i < Vecs; ++i) {
+    if (column_of<Vecs>(i) < to.cols)
+      bytes[column_of<Vecs>(i) / 8] = pack_part(to.encoding.format, values[i].widen(), scale.multiplier);
+  }
+  if (threadIdx.x == 0) static_cast<float*>(to.scales)[blockIdx.x] = scale.scale;
 }
 
 /// A reshard's tiles, which need no line's amax and no transpose. Half a warp takes a row, so every access is whole
@@ -144,9 +156,12 @@ void CudaBackend::quantize_parts(const Sink& sink) {
   const bool by_row = sink.rows.encoding.scaling == Scaling::Row;
   const Grid tiles{dim3(blocks_for(wide.cols, kScaleBlock), blocks_for(wide.rows, kScaleBlock)), kPartThreads};
   with_type(wide.format, [&]<typename T>(T) {
-    if (by_row && !sink.columns) {
-      return launch(context_, "quantising whole rows", whole_rows_kernel<T>,
-                    {static_cast<unsigned>(wide.rows), kPartThreads}, wide.as<const T>(), sink.rows);
+    if (by_row && !sink.columns && wide.cols <= kLongestRow) {
+      // Many loads a thread keep memory busy through the reduction, and few rows need many threads.
+      const int vecs = starts_early(wide.rows) && wide.cols <= 8192 ? 1 : 4;
+      const Grid rows{static_cast<unsigned>(wide.rows), 32 * blocks_for(wide.cols / 8, 32 * vecs)};
+      return launch(context_, "quantising whole rows", vecs == 1 ? whole_rows_kernel<T, 1> : whole_rows_kernel<T, 4>,
+                    rows, wide.as<const T>(), sink.rows);
     }
     if (sink.rows.encoding == Encoding{Format::E4m3, Scaling::Tile} && !sink.columns) {
       return launch(context_, "quantising whole tiles", whole_tiles_kernel<T>, tiles, wide.as<const T>(), sink.rows);

@@ -3,24 +3,14 @@
 // Libraries skip the tensor cores for matrices this small, so the TF32 products issue the instruction themselves: the
 // whole warp multiplies for one of its environments, and then for the other. Speed is bound by instruction issue and
 // the latency of shared memory, mostly in the Cholesky factorisations.
-#include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/physics.hpp"
-#include "kernels/formats/rounding.hpp"
+#include "kernels/cuda/warp_tile.cuh"
 
 namespace rlbits::kernels::cuda {
 namespace {
 
 constexpr int kTeamLanes = 16;
 constexpr int kTeamsInBlock = 4;
-
-/// sums += a · b, for a of 16 by 8 and b of 8 by 8. The instruction truncates, so the inputs are rounded before.
-__device__ __forceinline__ void mma_tf32(float (&sums)[4], const float (&a)[4], const float (&b)[2]) {
-  asm volatile(
-      "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(bits_of(a[0])), "r"(bits_of(a[1])), "r"(bits_of(a[2])), "r"(bits_of(a[3])), "r"(bits_of(b[0])),
-        "r"(bits_of(b[1])));
-}
 
 /// A lane's share of an operand, as the parts that 3xTF32 multiplies.
 template <int kCount>

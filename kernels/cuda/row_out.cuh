@@ -19,6 +19,9 @@ struct RowOut {
   [[nodiscard]] bool needs_whole_rows() const { return bytes != nullptr && encoding.scaling == Scaling::Row; }
 };
 
+/// The most that one block holds in registers.
+inline constexpr int kLongestRow = 32768;
+
 /// Block (x, y) holds part y of row x, `vecs` Vecs a thread.
 struct RowGrid {
   Grid grid;
@@ -28,7 +31,8 @@ struct RowGrid {
 inline RowGrid row_grid(int64_t rows, int64_t cols, bool whole_rows) {
   const unsigned parts = whole_rows ? 1 : blocks_for(cols / 8, 512);
   const int64_t each = ceil_div(cols / 8, parts);
-  if (cols % 8 != 0 || each > 4096) throw CudaError("a row must have a multiple of 8 elements, and at most 32,768");
+  if (cols % 8 != 0 || 8 * each > kLongestRow)
+    throw CudaError("a row must have a multiple of 8 elements, and at most 32,768");
   const int vecs = each <= 256 ? 1 : (each <= 2048 ? 2 : 4);
   return {{dim3(static_cast<unsigned>(rows), parts), 32 * blocks_for(each, 32 * vecs), 0, starts_early(rows)}, vecs};
 }

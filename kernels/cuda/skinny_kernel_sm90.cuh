@@ -7,11 +7,11 @@
 // each other their sums, and add them in a fixed order.
 #pragma once
 
-#include "kernels/cuda/hopper.cuh"
+#include "kernels/cuda/swiglu.cuh"
+#include "kernels/cuda/wgmma.cuh"
 
 namespace rlbits::kernels::cuda {
 
-inline constexpr int kStepBytes = 128;  ///< of each row, in one stage
 inline constexpr int kTileRows = 64;
 inline constexpr int kTileBytes = kTileRows * kStepBytes;
 inline constexpr int kScaleTileBytes = 512;  ///< the MX scales of 128 rows in one step
@@ -100,7 +100,8 @@ __device__ __forceinline__ void multiply_step(float (&sums)[32], uint64_t weight
   wgmma_begin();
 #pragma unroll
   for (int byte = 0; byte < kStepBytes; byte += 32) wgmma<F, true>(sums, weights + byte / 16, tokens + byte / 16);
-  wgmma_finish();
+  wgmma_commit();
+  wgmma_wait();
   pin(sums);
 }
 
@@ -133,7 +134,8 @@ __device__ __forceinline__ void multiply_mx_step(float (&sums)[32], uint64_t wei
     wgmma_begin();
     wgmma<Format::E4m3, false>(product, weights + 2 * block, tokens + 2 * block);
     const float weight_factors[2] = {factor(weight_words[0], block), factor(weight_words[1], block)};
-    wgmma_finish();
+    wgmma_commit();
+    wgmma_wait();
     pin(product);
 #pragma unroll
     for (int pair = 0; pair < 4; ++pair) {
@@ -193,7 +195,7 @@ __device__ __forceinline__ void write_fragment(const SkinnyParams& p, int fragme
   };
   if (p.activates) {
     sums = rounded<T>(sums);
-    write(sums[0] * sigmoid(sums[0]) * sums[2], sums[1] * sigmoid(sums[1]) * sums[3], p.outputs / 2, row / 2);
+    write(swiglu_of(sums[0], sums[2]), swiglu_of(sums[1], sums[3]), p.outputs / 2, row / 2);
   } else {
     write(sums[0], sums[1], p.outputs, row);
     write(sums[2], sums[3], p.outputs, row + 8);
@@ -267,8 +269,8 @@ __global__ void __launch_bounds__(2 * most_rows(Kind) + 32, 2)
   release_dependents();
 
   const int first_step = p.steps * blockIdx.x / gridDim.x;
-  const Ring ring{full, empty, skinny_memory + (0U - shared_address(skinny_memory)) % 1024,  // the swizzle's period
-                  first_step, static_cast<int>(p.steps * (blockIdx.x + 1) / gridDim.x) - first_step};
+  const Ring ring{full, empty, swizzle_aligned(skinny_memory), first_step,
+                  static_cast<int>(p.steps * (blockIdx.x + 1) / gridDim.x) - first_step};
   if (__shfl_sync(kWholeWarp, static_cast<int>(threadIdx.x / 32), 0) == multiplying_warps) {
     if (threadIdx.x % 32 == 0) feed<Kind>(p, ring, weights, tokens);
     __syncwarp();

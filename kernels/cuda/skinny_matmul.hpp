@@ -12,15 +12,12 @@ struct SkinnyShape {
   bool operator==(const SkinnyShape&) const = default;
 };
 
-/// Whether this card and this build have the kernel.
-bool has_skinny_matmul(const Context& context);
-
 /// The shapes worth timing, likeliest first. None where the kernel doesn't apply.
 std::vector<SkinnyShape> skinny_shapes(const Context& context, const MatmulArgs& args);
 
 /// Whether the kernel writes `args.activated.wide` in place of `args.out`.
 inline bool skinny_activates(const MatmulArgs& args) {
-  return args.generation && args.activated.wide && args.b.encoding.scaling != Scaling::Mx;
+  return args.generation && args.activated.wide && !args.keeps_out && args.b.encoding.scaling != Scaling::Mx;
 }
 
 /// Applies all scales, those by row too.

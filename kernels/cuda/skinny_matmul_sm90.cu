@@ -1,53 +1,12 @@
 // Chooses the decode matmul's tiles, and launches it.
 #include <algorithm>
 #include <cstdlib>
-#include <string_view>
 
 #include "kernels/cuda/skinny_kernel_sm90.cuh"
 #include "kernels/cuda/skinny_matmul.hpp"
 
 namespace rlbits::kernels::cuda {
 namespace {
-
-/// Maps bytes as [group][half][row][byte], of which a copy takes `groups` groups, whole but for the bytes. Strides are
-/// in rows.
-struct MapLayout {
-  int64_t rows;
-  int64_t box_rows;
-  int64_t halves = 1;
-  int64_t half_stride = 1;
-  int64_t groups = 1;
-  int64_t box_groups = 1;
-  int64_t group_stride = 1;
-};
-
-CUtensorMap tile_map(const Operand& operand, const MapLayout& m) {
-  static const auto encode = [] {
-    void* function = nullptr;
-#if CUDART_VERSION >= 12050
-    check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault),
-          "finding the driver's tensor maps");
-#else
-    check(cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault),
-          "finding the driver's tensor maps");
-#endif
-    return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
-  }();
-  const auto wide = [](int64_t value) { return static_cast<cuuint64_t>(value); };
-  const auto small = [](int64_t value) { return static_cast<cuuint32_t>(value); };
-  const int64_t row_bytes = operand.bytes() / operand.rows;
-  const cuuint64_t sizes[4] = {wide(row_bytes), wide(m.rows), wide(m.halves), wide(m.groups)};
-  const cuuint64_t strides[3] = {wide(row_bytes), wide(m.half_stride * row_bytes), wide(m.group_stride * row_bytes)};
-  const cuuint32_t box[4] = {kStepBytes, small(m.box_rows), small(m.halves), small(m.box_groups)};
-  const cuuint32_t every[4] = {1, 1, 1, 1};
-  CUtensorMap map;
-  if (encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 4, operand.data, sizes, strides, box, every,
-             CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) != CUDA_SUCCESS) {
-    throw CudaError("the driver refused a tensor map");
-  }
-  return map;
-}
 
 SkinnyKind kind_of(const MatmulArgs& args) {
   if (args.b.encoding.scaling == Scaling::Mx) return SkinnyKind::Mx;
@@ -80,7 +39,6 @@ struct SkinnyMemory {
   int bytes;
 
   SkinnyMemory(const Context& context, const MatmulArgs& args, const SkinnyShape& shape) {
-    constexpr int kAlignment = 1024;
     const bool alone = runs_alone(context, args, shape);
     const bool mx = kind_of(args) == SkinnyKind::Mx;
     const int room = (alone ? kLargerShareBytes : kSmallerShareBytes) - (mx ? 4096 : 0);  // MX's widened scales
@@ -89,7 +47,7 @@ struct SkinnyMemory {
     // Where multiprocessors take two blocks each, shallow rings leave room for the next kernel's.
     const int most = block_count(args, shape) > context.multiprocessors ? 5 : kMostStages;
     stages = std::min({most, room / stage_bytes, static_cast<int>(ceil_div(steps_of(args), shape.splits))});
-    bytes = std::max({stages * stage_bytes + kAlignment, inbox_bytes + kAlignment, alone ? kOverHalfBytes : 0});
+    bytes = std::max({stages * stage_bytes + kSwizzleBytes, inbox_bytes + kSwizzleBytes, alone ? kOverHalfBytes : 0});
   }
 };
 
@@ -105,14 +63,10 @@ bool skinny_applies(const MatmulArgs& args) {
 
 }  // namespace
 
-bool has_skinny_matmul(const Context& context) {
-  return context.capability == 90 && std::string_view(RLBITS_ARCHITECTURES).find("90a") != std::string_view::npos;
-}
-
 std::vector<SkinnyShape> skinny_shapes(const Context& context, const MatmulArgs& args) {
   constexpr int kLargestCluster = 8;
   std::vector<SkinnyShape> shapes;
-  if (!has_skinny_matmul(context) || !skinny_applies(args)) return shapes;
+  if (!has_hopper_kernels(context) || !skinny_applies(args)) return shapes;
   const auto consider = [&](int64_t rows, int splits) {
     const SkinnyShape shape{static_cast<int32_t>(std::min<int64_t>(round_up(rows, 16), most_rows(kind_of(args)))),
                             splits};
@@ -153,15 +107,13 @@ void skinny_matmul(const Context& context, const MatmulArgs& args, const SkinnyS
                             .activates = activates};
   const MapLayout weights{
       8, 8, 2, activates ? args.b.rows / 2 : 8, args.b.rows / 16, shape.rows / 16, activates ? 8 : 16};
-  const MapLayout tokens{
-      .rows = args.a.rows, .box_rows = token_rows, .half_stride = args.a.rows, .group_stride = args.a.rows};
   constexpr void (*kKernels[])(CUtensorMap, CUtensorMap, SkinnyParams) = {
       skinny_kernel<SkinnyKind::Bf16>, skinny_kernel<SkinnyKind::F16>, skinny_kernel<SkinnyKind::Fp8>,
       skinny_kernel<SkinnyKind::Mx>};
   const Grid grid{blocks_of(args, shape), 128 * blocks_for(shape.rows, kTileRows) + 32, memory.bytes, true,
                   static_cast<unsigned>(shape.splits)};
   launch(context, "in a decode matmul", kKernels[static_cast<int>(kind_of(args))], grid, tile_map(args.b, weights),
-         tile_map(args.a, tokens), params);
+         tile_map(args.a, token_rows), params);
 }
 
 }  // namespace rlbits::kernels::cuda

@@ -2,8 +2,7 @@
 #include <cfloat>
 
 #include "kernels/cuda/backend.hpp"
-#include "kernels/cuda/vector.cuh"
-#include "kernels/formats/random.hpp"
+#include "kernels/cuda/draw.cuh"
 
 namespace rlbits::kernels::cuda {
 namespace {
@@ -72,12 +71,8 @@ template <typename T>
 __global__ void __launch_bounds__(kSampleThreads)
     sample_kernel(SampleArgs args, SamplePart* parts, unsigned* arrivals) {
   wait_for_producers();
-  const int64_t row = blockIdx.x;
-  const int index = args.rows.generated[row];
-  if (index >= args.rows.limits[row]) return;
-  const T* logits = static_cast<const T*>(args.logits.data) + row * args.logits.cols;
-  const float coldness = 1 / args.temperature;
-  const auto key = static_cast<uint32_t>(random_bits(args.keys[row], index));
+  const Draw<T> draw(args);
+  if (draw.finished) return;
   const auto column = [](int i) {
     return 8 * static_cast<int>((blockIdx.y * kSampleVecs + i) * kSampleThreads + threadIdx.x);
   };
@@ -85,38 +80,35 @@ __global__ void __launch_bounds__(kSampleThreads)
   Stored<T, 8> stored[kSampleVecs] = {};
 #pragma unroll
   for (int i = 0; i < kSampleVecs; ++i) {
-    if (column(i) < args.vocabulary) stored[i] = fetch(logits + column(i));
+    if (column(i) < args.vocabulary) stored[i] = fetch(draw.logits + column(i));
   }
   ExpSum total;
   float best = -INFINITY;
   int token = 0;
 #pragma unroll
   for (int i = 0; i < kSampleVecs; ++i) {
-    const Vec values = tempered(stored[i], column(i), args.vocabulary, coldness);
+    const Vec values = tempered(stored[i], column(i), args.vocabulary, draw.coldness);
     total.add(values);
 #pragma unroll
     for (int j = 0; j < 8; ++j) {
-      const float score = values[j] + gumbel_noise(gumbel_uniform(key, column(i) + j));
+      const float score = values[j] + gumbel_noise(gumbel_uniform(draw.key, column(i) + j));
       token = score > best ? column(i) + j : token;
       best = fmaxf(best, score);
     }
   }
   SamplePart part{total.over_block(), reduce_block(ranked(best, token), Max{})};
-  if (threadIdx.x == 0) parts[row * gridDim.y + blockIdx.y] = part;
-  if (!arrives_last(arrivals + row, gridDim.y)) return;
+  if (threadIdx.x == 0) parts[draw.row * gridDim.y + blockIdx.y] = part;
+  if (!arrives_last(arrivals + draw.row, gridDim.y)) return;
 
   part = {};
   for (unsigned i = threadIdx.x; i < gridDim.y; i += kSampleThreads) {
-    const SamplePart other = parts[row * gridDim.y + i];
+    const SamplePart other = parts[draw.row * gridDim.y + i];
     part.total.merge(other.total);
     part.best = max(part.best, other.best);
   }
   total = part.total.over_block();
   token = static_cast<int>(~static_cast<uint32_t>(reduce_block(part.best, Max{})));
-  if (threadIdx.x != 0) return;
-  args.next_tokens[row] = args.responses[row * args.response_stride + index] = token;
-  args.logprobs[row * args.response_stride + index] = total.logprob(static_cast<float>(logits[token]) * coldness);
-  args.rows.generated[row] = index + 1;
+  if (threadIdx.x == 0) draw.record(args, token, total.logprob(static_cast<float>(draw.logits[token]) * draw.coldness));
 }
 
 constexpr int kLogprobThreads = 1024;

@@ -2,6 +2,7 @@
 // longest.
 #include "kernels/cuda/backend.hpp"
 #include "kernels/cuda/row_out.cuh"
+#include "kernels/cuda/swiglu.cuh"
 
 namespace rlbits::kernels::cuda {
 namespace {
@@ -25,10 +26,7 @@ __global__ void __launch_bounds__(1024) swiglu_kernel(Product gate_up, RowOut ou
 #pragma unroll
   for (int i = 0; i < Vecs; ++i) {
 #pragma unroll
-    for (int j = 0; j < 8; ++j) {
-      const float g = gate[i][j] * scale;
-      values[i][j] = g * sigmoid(g) * (up[i][j] * scale);
-    }
+    for (int j = 0; j < 8; ++j) values[i][j] = swiglu_of(gate[i][j] * scale, up[i][j] * scale);
   }
   finish_row<T>(out, row, values);
 }
@@ -51,18 +49,11 @@ __global__ void __launch_bounds__(256) swiglu_backward_kernel(const T* gradients
 #pragma unroll
   for (int i = 0; i < Vecs; ++i) {
     if (column_of<Vecs>(i) >= cols) continue;
-    Vec of_gate;
-    Vec of_up;
-#pragma unroll
-    for (int j = 0; j < 8; ++j) {
-      const float s = sigmoid(gate[i][j]);
-      of_gate[j] = gradient[i][j] * up[i][j] * s * (1 + gate[i][j] * (1 - s));
-      of_up[j] = gradient[i][j] * gate[i][j] * s;
-    }
-    T* to = static_cast<T*>(out.wide) + row * out.cols + column_of<Vecs>(i);
-    store(to, of_gate);
-    store(to + cols, of_up);
-    amax = max(amax, max(amax_of(rounded<T>(of_gate)), amax_of(rounded<T>(of_up))));
+    const SwigluGradients<T> result(gradient[i], gate[i], up[i]);
+    auto* to = reinterpret_cast<Stored<T, 8>*>(static_cast<T*>(out.wide) + row * out.cols + column_of<Vecs>(i));
+    to[0] = result.of_gate;
+    to[cols / 8] = result.of_up;
+    amax = max(amax, max(amax_of(result.of_gate.widen()), amax_of(result.of_up.widen())));
   }
   if (out.amax != nullptr) publish_amax(out.amax, amax);
 }

@@ -84,6 +84,18 @@ __device__ __forceinline__ void store(T* to, const Floats<N>& values) {
   *reinterpret_cast<Stored<T, N>*>(to) = narrow<T>(values);
 }
 
+/// These two move 16-bit values that no kernel will want soon, and so are the first to leave the L2 cache.
+template <typename T>
+__device__ __forceinline__ Stored<T, 8> fetch_streaming(const T* from) {
+  const uint4 words = __ldcs(reinterpret_cast<const uint4*>(from));
+  return {words.x, words.y, words.z, words.w};
+}
+
+template <typename T>
+__device__ __forceinline__ void store_streaming(T* to, const Stored<T, 8>& values) {
+  __stcs(reinterpret_cast<uint4*>(to), {values.words[0], values.words[1], values.words[2], values.words[3]});
+}
+
 /// Into an array whose format is known only at run time, and isn't of 8 bits.
 template <int N>
 __device__ __forceinline__ void store_as(Format format, void* array, int64_t at, const Floats<N>& values) {
@@ -117,8 +129,6 @@ __device__ __forceinline__ void add_atomically(float* to, const Floats<N>& value
 #endif
   }
 }
-
-__device__ __forceinline__ float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
 
 /// The larger magnitude, or NaN if either is.
 __device__ __forceinline__ float larger_magnitude(float a, float b) {

@@ -10,11 +10,12 @@ namespace rlbits::kernels::cuda {
 
 using Fragment = float[4];
 
-__device__ __forceinline__ void mma_tf32(Fragment& c, float a0, float a1, float a2, float a3, float b0, float b1) {
+/// c += a * b, for a of 16 by 8 and b of 8 by 8. The instruction truncates, so round the inputs before.
+__device__ __forceinline__ void mma_tf32(Fragment& c, const float (&a)[4], const float (&b)[2]) {
   asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
       : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-      : "r"(__float_as_uint(a0)), "r"(__float_as_uint(a1)), "r"(__float_as_uint(a2)), "r"(__float_as_uint(a3)),
-        "r"(__float_as_uint(b0)), "r"(__float_as_uint(b1)));
+      : "r"(bits_of(a[0])), "r"(bits_of(a[1])), "r"(bits_of(a[2])), "r"(bits_of(a[3])), "r"(bits_of(b[0])),
+        "r"(bits_of(b[1])));
 }
 
 /// `Rows` is 16, or 8 to skip the lower half. With `Tf32`, shared memory holds values that are already rounded, because
@@ -35,8 +36,8 @@ struct WarpTile {
       for (int k = 0; k < depth; k += 8) {
 #pragma unroll
         for (int t = 0; t < Tiles; ++t) {
-          mma_tf32(c[t], a[k], a[8 * Stride + k], a[k + 4], a[8 * Stride + k + 4], b[8 * t * Stride + k],
-                   b[8 * t * Stride + k + 4]);
+          mma_tf32(c[t], {a[k], a[8 * Stride + k], a[k + 4], a[8 * Stride + k + 4]},
+                   {b[8 * t * Stride + k], b[8 * t * Stride + k + 4]});
         }
       }
     } else {
@@ -70,7 +71,7 @@ struct WarpTile {
         const float a[4] = {round_tf32(w[s][0]), round_tf32(w[s][2]), round_tf32(w[s][1]), round_tf32(w[s][3])};
 #pragma unroll
         for (int t = 0; t < Tiles; ++t) {
-          if (8 * t < width) mma_tf32(c[t], a[0], a[1], a[2], a[3], from[8 * t], from[Stride + 8 * t]);
+          if (8 * t < width) mma_tf32(c[t], a, {from[8 * t], from[Stride + 8 * t]});
         }
       } else {
 #pragma unroll

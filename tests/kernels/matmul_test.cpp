@@ -37,6 +37,45 @@ void linear_layer(Rig& rig, const Recipe& recipe, int64_t tokens, int64_t output
   run("weight_grad", {dy.columns, x.columns, rig.random(Format::F32, outputs, inputs), true});
 }
 
+/// The two matmuls that take SwiGLU with them. A quantised result is held against what `quantize` makes of the wide
+/// one.
+void gated_layer(Rig& rig, const Recipe& recipe, int64_t tokens, int64_t hidden, int64_t width) {
+  const auto result = [&](const Encoding& encoding, int64_t cols) {
+    return rig.arena.sink(rig.poisoned(recipe.storage, tokens, cols), encoding, true);
+  };
+  const auto keep = [&](const std::string& name, const Sink& sink) {
+    rig.keep(name, sink.wide);
+    if (!sink.rows.quantized()) return;
+    const Sink again = rig.arena.sink(sink.wide, sink.rows.encoding, true);
+    rig.backend.quantize(again);
+    EXPECT_TRUE(stored_bytes(rig.backend, sink.rows) == stored_bytes(rig.backend, again.rows)) << name;
+    EXPECT_TRUE(stored_bytes(rig.backend, sink.columns) == stored_bytes(rig.backend, again.columns)) << name;
+  };
+  const Sink gate_up = random_operand(rig, recipe, recipe.weight, 2 * width, hidden, false);
+  for (const bool trains : {true, false}) {
+    const Encoding& input = trains ? recipe.train_input : recipe.rollout_input;
+    const MatmulArgs forward{.a = random_operand(rig, recipe, input, tokens, hidden, false).rows,
+                             .b = gate_up.rows,
+                             .out = rig.poisoned(recipe.storage, tokens, 2 * width),
+                             .fast_accumulation = true,
+                             .generation = !trains,
+                             .activated = result(recipe.train_input, width),
+                             .keeps_out = trains};
+    rig.backend.synchronize();
+    const MatmulResult ran = rig.backend.matmul(forward);
+    EXPECT_EQ(ran.precision, recipe.name);
+    if (trains) rig.keep("gate_up", ran.product);
+    keep(trains ? "activated" : "activated in a prefill", forward.activated);
+  }
+  const MatmulArgs backward{.a = random_operand(rig, recipe, recipe.gradient, tokens, hidden, false).rows,
+                            .b = random_operand(rig, recipe, recipe.weight, hidden, width, true).columns,
+                            .out = rig.poisoned(recipe.storage, tokens, width),
+                            .gate_up = rig.random(recipe.storage, tokens, 2 * width),
+                            .gate_up_gradient = result(recipe.gradient, 2 * width)};
+  EXPECT_EQ(rig.backend.matmul(backward).precision, recipe.name);
+  keep("gradient", backward.gate_up_gradient);
+}
+
 /// Returns the precision that ran.
 std::string_view decode_matmul(Rig& rig, const Recipe& recipe, int64_t tokens, int64_t outputs, int64_t inputs,
                                bool activates = false) {
@@ -117,6 +156,21 @@ TEST(Matmul, GpuMatchesTheReferenceAtDecodeSizes) {
       expect_matches_reference(*gpu(), 2 * tolerance, [&, t = tokens, o = outputs, i = inputs](Rig& rig) {
         decode_matmul(rig, recipe, t, o, i, true);
       });
+    }
+  }
+}
+
+TEST(Matmul, GpuMatchesTheReferenceWithSwigluInside) {
+  RLBITS_NEEDS_GPU();
+  for (const char* name : {"bf16", "fp16", "fp8", "fp8-row"}) {
+    const Recipe& recipe = *find_recipe(name);
+    // On Hopper all but the first fill the card, and so take our own kernel. Tiles end early along every axis, and sums
+    // take from one step to several turns of the ring. The third has two bands of tokens, and an empty tile.
+    for (const auto& [tokens, hidden, width] :
+         {std::array{48, 80, 112}, {1504, 16, 2768}, {2688, 208, 2960}, {1504, 1168, 2768}}) {
+      SCOPED_TRACE(testing::Message() << name << ' ' << tokens << ' ' << hidden << ' ' << width);
+      expect_matches_reference(*gpu(), tolerance_of(recipe.storage) * (recipe.quantized() ? 2 : 1),
+                               [&, t = tokens, h = hidden, w = width](Rig& rig) { gated_layer(rig, recipe, t, h, w); });
     }
   }
 }

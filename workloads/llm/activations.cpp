@@ -7,9 +7,17 @@ using kernels::Sink;
 using kernels::Tensor;
 
 LayerActivations LayerActivations::first(int64_t rows) const {
-  return {input.first(rows),   first_rows(attention_input, rows), qkv.first(rows),    rotated.first(rows),
-          statistics,          first_rows(attended, rows),        middle.first(rows), first_rows(mlp_input, rows),
-          gate_up.first(rows), first_rows(activated, rows)};
+  return {input.first(rows),
+          first_rows(attention_input, rows),
+          qkv.first(rows),
+          rotated.first(rows),
+          statistics,
+          first_rows(attended, rows),
+          middle.first(rows),
+          first_rows(mlp_input, rows),
+          gate_up.first(rows),
+          first_rows(activated, rows),
+          kept};
 }
 
 Activations passing_activations(kernels::Arena& arena, const ModelShape& shape, kernels::Format storage,
@@ -60,6 +68,7 @@ Activations kept_activations(kernels::Arena& arena, const Layout& layout, const 
     layer.mlp_input = keep(layer.mlp_input, w.gate_up);
     layer.gate_up = own(layer.gate_up);
     layer.activated = keep(layer.activated, w.down);
+    layer.kept = true;
   }
   return kept;
 }

@@ -20,6 +20,7 @@ struct LayerActivations {
   kernels::Sink mlp_input;
   kernels::Tensor gate_up;
   kernels::Sink activated;
+  bool kept = false;  ///< for a backward pass
 
   [[nodiscard]] LayerActivations first(int64_t rows) const;
 };

@@ -26,18 +26,19 @@ DecoderBackward::DecoderBackward(kernels::Backend& backend, const Decoder& decod
 }
 
 void DecoderBackward::linear(std::string_view site, const Sink& gradient, const Sink& input, int weight,
-                             const Tensor& input_gradient, MatmulLog& log) const {
+                             kernels::MatmulArgs rest, MatmulLog& log) const {
   log.run(backend_, site, "weight_grad",
           {.a = gradient.columns, .b = input.columns, .out = policy_.part(gradients_, weight), .accumulate = true});
-  log.run(backend_, site, "input_grad",
-          {.a = gradient.rows, .b = decoder_.weights()[weight].columns, .out = input_gradient});
+  rest.a = gradient.rows;
+  rest.b = decoder_.weights()[weight].columns;
+  log.run(backend_, site, "input_grad", rest);
 }
 
 void DecoderBackward::head(const Tensor& logits_gradient, const Tensor& hidden, const Tensor& hidden_gradient,
                            MatmulLog& log) const {
   const kernels::Encoding& wide = decoder_.weights().recipe->wide().gradient;
   const auto views = [&](const Tensor& t) { return Sink{t, kernels::by_rows(t, wide), kernels::by_columns(t, wide)}; };
-  linear("head", views(logits_gradient), views(hidden), policy_.layout().head, hidden_gradient, log);
+  linear("head", views(logits_gradient), views(hidden), policy_.layout().head, {.out = hidden_gradient}, log);
 }
 
 void DecoderBackward::run(const PackedTokens& batch, const Activations& kept, const Tensor& hidden_gradient,
@@ -63,15 +64,15 @@ void DecoderBackward::run(const PackedTokens& batch, const Activations& kept, co
     const Sink qkv = of_output(w.qkv, qkv_);
     const Sink attention_out = of_output(w.attention_out, residual_);
     const Sink gate_up = of_output(w.gate_up, gate_up_);
-    linear("down", of_output(w.down, residual_), a.activated, w.down, activated_.first(rows), log);
-    backend_.swiglu_backward({activated_.first(rows), a.gate_up, gate_up});
-    linear("gate_up", gate_up, a.mlp_input, w.gate_up, normed, log);
+    linear("down", of_output(w.down, residual_), a.activated, w.down,
+           {.out = activated_.first(rows), .gate_up = a.gate_up, .gate_up_gradient = gate_up}, log);
+    linear("gate_up", gate_up, a.mlp_input, w.gate_up, {.out = normed}, log);
     norm(w.mlp_norm, a.middle, residual, attention_out);
-    linear("attention_out", attention_out, a.attended, w.attention_out, attended_.first(rows), log);
+    linear("attention_out", attention_out, a.attended, w.attention_out, {.out = attended_.first(rows)}, log);
     backend_.attention_backward({decoder_.attention(batch, a), attended_.first(rows), qkv.wide});
     backend_.rope_backward({a.qkv, decoder_.rotary(layer), batch.positions, qkv, gradient_of(w.qkv_bias),
                             gradient_of(w.query_norm), gradient_of(w.key_norm)});
-    linear("qkv", qkv, a.attention_input, w.qkv, normed, log);
+    linear("qkv", qkv, a.attention_input, w.qkv, {.out = normed}, log);
     norm(w.attention_norm, a.input, residual,
          layer > 0 ? of_output(layout.layers[layer - 1].down, residual_) : Sink{residual});
     if (window_ != nullptr) window_->close(layer);

@@ -22,8 +22,9 @@ class DecoderBackward {
            const int32_t* sources, MatmulLog& log) const;
 
  private:
+  /// `rest` has the input gradient's place, and whatever else its matmul is to do.
   void linear(std::string_view site, const kernels::Sink& gradient, const kernels::Sink& input, int weight,
-              const kernels::Tensor& input_gradient, MatmulLog& log) const;
+              kernels::MatmulArgs rest, MatmulLog& log) const;
   [[nodiscard]] float* gradient_of(int parameter) const { return policy_.part(gradients_, parameter).as<float>(); }
 
   kernels::Backend& backend_;

@@ -17,14 +17,15 @@ Decoder::Decoder(kernels::Backend& backend, const Weights& weights, int64_t posi
 }
 
 Product Decoder::linear(const Pass& pass, std::string_view site, const Sink& input, int weight, const Tensor& out,
-                        const Sink& activated) const {
+                        const Sink& activated, bool keeps_out) const {
   return pass.log.run(backend_, site, pass.name,
                       {.a = input.rows,
                        .b = weights_[weight].rows,
                        .out = out,
                        .fast_accumulation = true,
                        .generation = weights_.generates,
-                       .activated = activated});
+                       .activated = activated,
+                       .keeps_out = keeps_out});
 }
 
 LayerActivations Decoder::fitted(const LayerActivations& buffers, int layer, int64_t rows) const {
@@ -46,7 +47,7 @@ void Decoder::activate(const Pass& pass, int layer, const Tensor& residual, cons
   backend_.quantize(a.attended);
   const Product attended = whole(linear(pass, "attention_out", a.attended, w.attention_out, pass.update));
   backend_.add_norm({a.input, attended, a.middle, weights_.wide(w.mlp_norm), epsilon(), a.mlp_input});
-  linear(pass, "gate_up", a.mlp_input, w.gate_up, a.gate_up, a.activated);
+  linear(pass, "gate_up", a.mlp_input, w.gate_up, a.gate_up, a.activated, a.kept);
 }
 
 Tensor Decoder::run(const int32_t* tokens, int64_t rows, const Activations& activations, const Attend& attend,

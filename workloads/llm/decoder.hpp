@@ -63,7 +63,8 @@ class Decoder {
   void activate(const Pass& pass, int layer, const kernels::Tensor& residual, const kernels::Product& update,
                 const LayerActivations& a) const;
   kernels::Product linear(const Pass& pass, std::string_view site, const kernels::Sink& input, int weight,
-                          const kernels::Tensor& out, const kernels::Sink& activated = {}) const;
+                          const kernels::Tensor& out, const kernels::Sink& activated = {},
+                          bool keeps_out = false) const;
   [[nodiscard]] kernels::Product whole(const kernels::Product& product) const {
     return weights_.add_slices ? weights_.add_slices(product) : product;
   }
