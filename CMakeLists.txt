@@ -5,6 +5,8 @@ set(RLBITS_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO whe
 set(RLBITS_UI AUTO CACHE STRING "Build the dashboard: ON, OFF, or AUTO where its libraries are found")
 option(RLBITS_TESTS "Build the tests" OFF)
 option(RLBITS_WERROR "Treat compiler warnings as errors" OFF)
+option(CMAKE_UNITY_BUILD "Compile sources in batches, as CI does" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16 CACHE STRING "Sources in a batch")
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(Toolchain)

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "results/store/database.hpp"
 #include "results/store/journal.hpp"
 #include "results/views/palette.hpp"
 #include "tests/ui/desktop.hpp"

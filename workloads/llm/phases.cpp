@@ -2,6 +2,7 @@
 
 #include "kernels/ceilings.hpp"
 #include "kernels/probe.hpp"
+#include "workloads/spec/kept_sites.hpp"
 
 namespace rlbits::workloads {
 

@@ -1,5 +1,7 @@
 #include "workloads/llm/policy.hpp"
 
+#include <utility>
+
 #include "kernels/collectives/pulse.hpp"
 #include "workloads/llm/seeds.hpp"
 

@@ -1,5 +1,7 @@
 #include "workloads/llm/windows.hpp"
 
+#include <utility>
+
 #include "kernels/collectives/pulse.hpp"
 
 namespace rlbits::workloads {

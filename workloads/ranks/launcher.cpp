@@ -10,6 +10,7 @@
 #include <cstring>
 #include <deque>
 #include <thread>
+#include <utility>
 
 #include "kernels/collectives/collectives.hpp"
 #include "kernels/collectives/pulse.hpp"
