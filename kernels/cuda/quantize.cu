@@ -43,7 +43,7 @@ struct Patch {
     const T* from = static_cast<const T*>(wide.data) + first_row * wide.cols + first_col;
 #pragma unroll
     for (int r = 0; r < 8; ++r) {
-      if (first_row + r < wide.rows && first_col < wide.cols) rows[r] = fetch(from + r * wide.cols);
+      if (first_row + r < wide.rows && first_col < wide.cols) rows[r] = fetch_with_neighbours(from + r * wide.cols);
     }
   }
 

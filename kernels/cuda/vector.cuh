@@ -84,6 +84,19 @@ __device__ __forceinline__ void store(T* to, const Floats<N>& values) {
   *reinterpret_cast<Stored<T, N>*>(to) = narrow<T>(values);
 }
 
+/// Also brings the 256 bytes around it into L2, so that memory is read in long runs where a warp's are short.
+template <typename T>
+__device__ __forceinline__ Stored<T, 8> fetch_with_neighbours(const T* from) {
+  Stored<T, 8> out;
+#pragma unroll
+  for (int i = 0; i < static_cast<int>(sizeof(out) / 4); i += 4) {
+    asm volatile("ld.global.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(out.words[i]), "=r"(out.words[i + 1]), "=r"(out.words[i + 2]), "=r"(out.words[i + 3])
+                 : "l"(reinterpret_cast<const uint32_t*>(from) + i));
+  }
+  return out;
+}
+
 /// These two move 16-bit values that no kernel will want soon, and so are the first to leave the L2 cache.
 template <typename T>
 __device__ __forceinline__ Stored<T, 8> fetch_streaming(const T* from) {
