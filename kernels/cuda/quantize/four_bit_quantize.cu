@@ -89,14 +89,15 @@ __device__ __forceinline__ void deinterleave(uint32_t (&words)[4]) {
   for (int i = 0; i < 4; ++i) words[i] = run[i];
 }
 
-/// Takes its job from the table where there is one, and else does `only`.
+/// Takes its job from the table where there is one, and else does the one that it is given.
 template <Format F, Scaling S>
 __global__ void __launch_bounds__(kPackThreads)
-    pack_kernel(const PackJob* table, const uint16_t* block_jobs, const __grid_constant__ PackJob only) {
+    pack_kernel(const PackJob* table, const uint16_t* block_jobs, PackJob job) {
   constexpr ScaleSpec kSpec = scale_spec(S);
   constexpr int kBlockVecs = kSpec.block_cols < kRunCols ? kSpec.block_cols / 8 : 4;
   constexpr int kBlockLanes = ceil_div(kSpec.block_cols, kRunCols);
-  const PackJob job = table != nullptr ? table[block_jobs[blockIdx.x]] : only;
+  // As a conditional expression over a __grid_constant__, nvcc 13.0 takes the source from the parameter either way.
+  if (table != nullptr) job = table[block_jobs[blockIdx.x]];
   const Operand& target = job.conversion.target;
   const Encoding encoding{
       .format = F, .scaling = S, .rule = target.encoding.rule, .full_range = target.encoding.full_range};
