@@ -107,12 +107,12 @@ __global__ void __launch_bounds__(32 * kRouteWarps) route_kernel(const __grid_co
   const int active = args.out.active;
   if (token >= args.out.tokens) return;
   const DecodeRows& rows = args.rows;
+  const LaneScores scores = scores_of<T>(args.router, token);
   const bool routed = (args.tokens == nullptr || args.tokens[token] >= 0) &&
                       (rows.generated == nullptr || rows.generated[token] < rows.limits[token]);
   int choice = -1;
   float weight = 0;
   if (routed) {
-    const LaneScores scores = scores_of<T>(args.router, token);
     choice = top_expert(scores, active);
     if (args.recorded != nullptr) {
       const int recorded = lane < active ? args.recorded[token * args.route_stride + lane] : -1;
@@ -164,7 +164,7 @@ __global__ void __launch_bounds__(32 * kRouteWarps)
 
 /// Block e fills expert e's rows, and a last block takes the pairs and rows that belong to none. Every block counts all
 /// the pairs for itself, which is quicker than waiting for the others. Each warp has a run of pairs, to keep their
-/// order.
+/// order. It lets no later kernel start early, since the decode GEMM reads the offsets before it waits.
 __global__ void __launch_bounds__(1024) sort_kernel(const __grid_constant__ SortArgs args) {
   __shared__ int counts[kMostExperts + 1];
   __shared__ int of_warps[32];
@@ -180,7 +180,6 @@ __global__ void __launch_bounds__(1024) sort_kernel(const __grid_constant__ Sort
     return group >= 0 && group < groups.experts ? group : groups.experts;
   };
   const auto padded = [&](int count) { return (count + groups.alignment - 1) / groups.alignment * groups.alignment; };
-  release_dependents();
   for (int e = threadIdx.x; e <= groups.experts; e += blockDim.x) counts[e] = 0;
   __syncthreads();
   wait_for_producers();
@@ -216,6 +215,7 @@ __global__ void __launch_bounds__(1024) sort_kernel(const __grid_constant__ Sort
   for (int64_t row = first + count + threadIdx.x; row < end; row += blockDim.x) groups.row_pairs[row] = -1;
   if (threadIdx.x != 0) return;
   groups.offsets[own] = first;
+  __threadfence();
   if (spare) return;
   groups.counts[own] = count;
   if (args.loads != nullptr) args.loads[own] += count;

@@ -131,13 +131,13 @@ int64_t estimated_cycles(const Context& context, const MatmulArgs& args, const S
 
 using SkinnyKernel = void (*)(CUtensorMap, CUtensorMap, SkinnyParams);
 
-/// Experts have only the narrowest tile and the widest that shares a multiprocessor.
+/// Experts have only the tiles that share a multiprocessor.
 template <SkinnyKind Kind, int Tokens = kNarrowestTile>
 SkinnyKernel kernel_of(int tokens, bool grouped) {
   if constexpr (Tokens < widest_tile(Kind)) {
     if (tokens > Tokens) return kernel_of<Kind, 2 * Tokens>(tokens, grouped);
   }
-  if constexpr (Tokens == kNarrowestTile || Tokens == kWidestShared) {
+  if constexpr (Tokens <= kWidestShared) {
     if (grouped) return skinny_kernel<Kind, Tokens, ExpertPart>;
   }
   return skinny_kernel<Kind, Tokens, DensePart>;
@@ -232,8 +232,9 @@ void skinny_matmul(const Context& context, const MatmulArgs& args, const SkinnyS
 
 void skinny_matmul(const Context& context, const MatmulArgs& args, const ExpertStride& stride,
                    const ExpertGroups& groups) {
-  // An expert that outgrows its tile has its weights read twice, so the narrow one must hold most with room to spare.
-  const int tokens = 2 * groups.pairs() <= int64_t{kNarrowestTile} * groups.experts ? kNarrowestTile : kWidestShared;
+  // An expert that outgrows its tile has its weights read twice, so a tile holds twice the mean.
+  int tokens = kNarrowestTile;
+  while (tokens < kWidestShared && 2 * groups.pairs() > int64_t{tokens} * groups.experts) tokens *= 2;
   // A few tokens touch few experts, which then need short tiles to fill the card.
   const int64_t tall = std::min<int64_t>(groups.pairs(), groups.experts) * ceil_div(args.b.rows, 2 * kTileRows);
   const int64_t rows = std::min<int64_t>(args.b.rows, (tall >= 4 * context.multiprocessors ? 2 : 1) * kTileRows);

@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/gemm/expert_tile.cuh"
 #include "kernels/cuda/gemm/hopper.cuh"
+#include "kernels/formats/expert_sizes.hpp"
 
 namespace rlbits::kernels::cuda {
 
@@ -61,22 +62,25 @@ struct DensePart {
   __device__ __forceinline__ const void* weight_scales(const SkinnyParams& p) const { return p.weight_scales; }
 };
 
-/// The same among experts. Which weights a block needs depends on the routing, so it can fetch nothing early. The grid
-/// is sized for the worst case, and spare blocks leave at once.
+/// The same among experts. The sort is complete before this kernel can start, so it too fetches its weights early. The
+/// grid is sized for the worst case, and spare blocks leave at once.
 struct ExpertPart {
   static constexpr bool kGrouped = true;
   ExpertTile tile;
+  bool alone;
 
   __device__ __forceinline__ explicit ExpertPart(const SkinnyParams& p) {
-    wait_for_producers();
-    tile = find_expert_tile(p.offsets, p.experts, p.tile_tokens, blockIdx.y);
+    __shared__ int32_t offsets[kMostExperts + 1];
+    for (int e = threadIdx.x; e <= p.experts; e += blockDim.x) offsets[e] = __ldcg(p.offsets + e);
+    __syncthreads();
+    tile = find_expert_tile(offsets, p.experts, p.tile_tokens, blockIdx.y);
+    alone = tile.end - offsets[max(tile.expert, 0)] <= p.tile_tokens;
+    if (!exists() && blockIdx.y == 0) wait_for_producers();  // or with no rows at all, the kernel would end too soon
   }
   __device__ __forceinline__ bool exists() const { return tile.expert >= 0; }
   __device__ __forceinline__ int token(const SkinnyParams& /*p*/) const { return tile.first; }
   __device__ __forceinline__ int end(const SkinnyParams& /*p*/) const { return tile.end; }
-  __device__ __forceinline__ bool reads_alone(const SkinnyParams& p) const {
-    return tile.end - p.offsets[tile.expert] <= p.tile_tokens;
-  }
+  __device__ __forceinline__ bool reads_alone(const SkinnyParams& /*p*/) const { return alone; }
   __device__ __forceinline__ int first_group(const SkinnyParams& p) const { return tile.expert * p.expert_groups; }
   __device__ __forceinline__ const void* weight_scales(const SkinnyParams& p) const {
     return static_cast<const char*>(p.weight_scales) + tile.expert * p.expert_scale_bytes;
