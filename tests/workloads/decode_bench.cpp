@@ -67,11 +67,14 @@ nlohmann::json time_point(kernels::Backend& backend, const Weights& weights, Set
   MatmulLog log;
   restart();
   decoder.autotune_decode(tokens.data(), batch, cache.rows(), activations, cache.layers());
+  RoutingCounter counter(backend, weights);
   const double step = median_ms(backend, [&] {
-    decoder.logits(decoder.decode(tokens.data(), batch, cache.rows(), activations, cache.layers(), log), draw.logits,
-                   log);
+    decoder.logits(
+        decoder.decode(tokens.data(), batch, cache.rows(), activations, cache.layers(), log, counter.counting({})),
+        draw.logits, log);
     backend.sample(draw);
   });
+  counter.add_passes(kStepsBefore + kTimedSteps);
   restart();
   const double attention = median_ms(backend, [&] {
     for (int layer = 0; layer < shape.layers; ++layer) {
@@ -79,7 +82,9 @@ nlohmann::json time_point(kernels::Backend& backend, const Weights& weights, Set
       backend.decode_attention({{a.qkv}, decoder.rotary(layer), cache.layers()[layer], cache.rows(), a.attended.wide});
     }
   });
-  return {{"batch", batch}, {"context", context}, {"ms", step}, {"attention_ms", attention}};
+  nlohmann::json line{{"batch", batch}, {"context", context}, {"ms", step}, {"attention_ms", attention}};
+  if (shape.moe) line["experts_touched"] = counter.read().mean_touched();
+  return line;
 }
 
 void time_curve(const std::vector<std::string>& words) {
@@ -87,8 +92,6 @@ void time_curve(const std::vector<std::string>& words) {
   Settings settings;
   settings.workload = "generate";
   settings.model = words.at(0);
-  const Job job = load_job(settings);
-  const Policy policy(*backend, job, Policy::Use::Frozen);
   const double bandwidth = kernels::measure_bandwidth(*backend);
   std::istringstream precisions(words.at(1));
   for (std::string precision; std::getline(precisions, precision, ',');) {
@@ -99,7 +102,9 @@ void time_curve(const std::vector<std::string>& words) {
                                 {"gpu", backend->info().name},
                                 {"bytes_per_second", bandwidth},
                                 {"flops", kernels::measure_matmul_rate(*backend, *recipe)}};
-    const RolloutWeights rollout(*backend, policy, *recipe);
+    settings.rollout = precision;
+    const Job job = load_job(settings);
+    const RolloutWeights rollout(*backend, job);
     for (const std::string& point : std::span(words).subspan(2)) {
       nlohmann::json line = time_point(*backend, rollout.weights(), job.settings, std::stoll(point),
                                        std::stoll(point.substr(point.find(':') + 1)));
