@@ -262,15 +262,15 @@ TEST_P(FourBit, TinyWeightsGiveTheSameNvfp4CodesAndBlockScales) {
   }
 }
 
-/// Positive scales, with a row for each: all of E4M3's, and of the wider formats each exponent at which no code's value
-/// leaves BF16's normal range.
+/// Positive scales, with a row for each: all of E4M3's, each UE8M0 at which no code's value leaves BF16's normal range,
+/// and BF16 from 2^-94 to under 2^27, over which the decode GEMM widens INT4 exactly.
 std::vector<uint16_t> scales_to_try(ScaleFormat format) {
   std::vector<uint16_t> scales;
   for (uint16_t i = 0; i < 256; ++i) {
     const int exponent = std::clamp<int>(i, 2, 251);
     if (format == ScaleFormat::E4m3) scales.push_back(i % 127);
     if (format == ScaleFormat::Ue8m0) scales.push_back(exponent);
-    if (format == ScaleFormat::Bf16) scales.push_back(std::min(exponent, 250) << 7 | i % 128);
+    if (format == ScaleFormat::Bf16) scales.push_back(std::clamp(exponent, 127 - 94, 127 + 26) << 7 | i % 128);
   }
   return scales;
 }
