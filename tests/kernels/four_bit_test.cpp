@@ -330,44 +330,61 @@ TEST_P(FourBit, ABatchOfThreeIsRightInBuffersThatHeldNan) {
       const Operand input = operand(recipe.rollout_input, 200, 3);
       return generation_product(rig, input, operand(recipe.weight, 48, 48));
     };
-    EXPECT_LE(relative_error(run(backend(), true), run(cpu(), false)), tolerance_of(Format::Bf16)) << recipe.name;
+    EXPECT_LE(relative_error(run(backend(), true), run(cpu(), false)), 1e-3) << recipe.name;
   }
 }
 
-/// The largest distance of any output from the sum of the widened operands' products, over that of their magnitudes.
-double worst_output_error(Rig& rig, const Operand& input, const std::vector<float>& a, const Operand& weight,
-                          const std::vector<float>& b) {
-  const std::vector<float> found = generation_product(rig, input, weight);
-  double worst = 0;
-  for (int64_t i = 0; i < std::ssize(found); ++i) {
-    const float* x = &a[i / weight.rows * weight.cols];
-    const float* w = &b[i % weight.rows * weight.cols];
-    double sum = 0;
-    double size = 0;
-    for (int64_t k = 0; k < weight.cols; ++k) {
-      const double product = static_cast<double>(x[k]) * w[k];
-      sum += product;
-      size += product < 0 ? -product : product;
+/// One token's outputs in FP64, and the sums of their products' magnitudes.
+struct ExactOutputs {
+  std::vector<float> input;
+  std::vector<double> sums;
+  std::vector<double> sizes;
+
+  /// Does nothing where the token is as it was.
+  void update(std::span<const float> token, const std::vector<float>& weights) {
+    if (std::ranges::equal(token, input)) return;
+    input.assign(token.begin(), token.end());
+    sums.assign(weights.size() / token.size(), 0);
+    sizes = sums;
+    for (size_t i = 0; i < weights.size(); ++i) {
+      const double product = static_cast<double>(token[i % token.size()]) * weights[i];
+      sums[i / token.size()] += product;
+      sizes[i / token.size()] += std::abs(product);
     }
-    const double error = std::abs(found[i] - sum) / size;
-    worst = std::isnan(error) ? INFINITY : std::max(worst, error);
   }
-  return worst;
-}
+
+  /// The largest error beyond one rounding to BF16, as a share of its output's size.
+  [[nodiscard]] double excess(const float* found) const {
+    double worst = 0;
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const double error = (std::abs(found[i] - sums[i]) - 0x1p-8 * std::abs(sums[i])) / sizes[i];
+      worst = std::isnan(error) ? INFINITY : std::max(worst, error);
+    }
+    return worst;
+  }
+};
 
 // Optimum Quanto issue 333: outputs past column 128 were wrong at larger batches. The CPU has one path for all batches,
 // so it tries only a few.
 TEST_P(FourBit, BatchesUpTo300AreRightInEveryColumn) {
+  constexpr int64_t kOutputs = 272;
+  constexpr int64_t kInputs = 160;
   for (const Recipe& recipe : four_bit_recipes()) {
     Rig rig(backend());
-    const Operand weight = quantized_rows(rig, rig.random(Format::Bf16, 272, 160), recipe.weight);
+    const Operand weight = quantized_rows(rig, rig.random(Format::Bf16, kOutputs, kInputs), recipe.weight);
     const std::vector<float> weights = widened_values(rig, weight);
-    const Tensor tokens = rig.random(Format::Bf16, 300, 160);
-    for (int64_t batch = 1; batch <= 300; batch += GetParam() == "cpu" ? 299 : 1) {
+    const Tensor tokens = rig.random(Format::Bf16, 300, kInputs);
+    std::vector<ExactOutputs> exact(tokens.rows);
+    for (int64_t batch = 1; batch <= tokens.rows; batch += GetParam() == "cpu" ? 299 : 1) {
       const Operand input = quantized_rows(rig, tokens.first(batch), recipe.rollout_input);
       const std::vector<float> inputs =
           input.quantized() ? widened_values(rig, input) : download(backend(), tokens.first(batch));
-      ASSERT_LE(worst_output_error(rig, input, inputs, weight, weights), 0x1p-8) << recipe.name << ' ' << batch;
+      const std::vector<float> found = generation_product(rig, input, weight);
+      for (int64_t token = 0; token < batch; ++token) {
+        exact[token].update(std::span(inputs).subspan(token * kInputs, kInputs), weights);
+        ASSERT_LE(exact[token].excess(&found[token * kOutputs]), 0x1p-24)
+            << recipe.name << ' ' << batch << ' ' << token;
+      }
     }
   }
 }
