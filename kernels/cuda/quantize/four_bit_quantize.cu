@@ -26,6 +26,12 @@ template <typename T>
 __device__ __forceinline__ void load_run(const PackJob& job, int64_t row, int col, Vec (&run)[4]) {
   const Operand& target = job.conversion.target;
   const T* source = static_cast<const T*>(job.conversion.source.data);
+  if (!job.down_columns && row < target.rows &&
+      col + kRunCols <= target.cols) {  // with all its loads in flight at once
+#pragma unroll
+    for (int i = 0; i < 4; ++i) run[i] = load(source + row * target.cols + col + 8 * i);
+    return;
+  }
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     const int64_t first = col + 8 * i;
@@ -38,31 +44,39 @@ __device__ __forceinline__ void load_run(const PackJob& job, int64_t row, int co
   }
 }
 
-/// `encode_nibble` without its special cases, in a third of the instructions.
-template <Format F, bool KeepsNegativeZero>
+/// `encode_nibble` without its special cases, in a third of the instructions. They are mostly FMAs, since integer and
+/// comparing instructions run at half their rate.
+template <Format F, bool PowerOfTwo>
 class QuickEncoder {
  public:
+  QuickEncoder() = default;
   __device__ __forceinline__ QuickEncoder(float divisor, bool full_range)
-      : divisor_(divisor), reciprocal_(1 / divisor), least_(full_range ? -8.0F : -7.0F) {}
+      : divisor_(F == Format::I4 ? divisor : 2 * divisor),
+        reciprocal_(1 / divisor_),
+        least_(full_range ? -8.0F : -7.0F) {}
 
   /// Whether nothing can overflow, or underflow where it matters, in a block with that `amax`.
   [[nodiscard]] __device__ __forceinline__ bool applies(uint32_t amax) const {
     return divisor_ > 0x1p-60F && divisor_ < 0x1p60F && __uint_as_float(amax) < 0x1p60F;
   }
 
-  /// Adding a power of two rounds a value to a step of its choice, and leaves the count of steps in the last bits.
-  __device__ __forceinline__ uint32_t operator()(float value) const {
+  /// Shifts the value's code into `word` from below.
+  __device__ __forceinline__ uint32_t append(uint32_t word, float value) const {
+    // As a division would round it. The correction also turns -0 into 0, as NVFP4 wants.
     const float guess = value * reciprocal_;
-    const float quotient = fmaf(fmaf(-divisor_, guess, value), reciprocal_, guess);  // as a division would round it
+    const float quotient = PowerOfTwo ? guess : fmaf(fmaf(-divisor_, guess, value), reciprocal_, guess);
+    // A subnormal result is rounded to a count of kStep, and that count is its bits.
+    constexpr float kStep = 0x1p-149F;
     if constexpr (F == Format::I4) {
       const float rounded = __uint_as_float(pack_pair<Bf16>(0, quotient));
-      return __float_as_uint(fminf(fmaxf(rounded, least_), 7) + (0x1p23F + 8)) & 15U;
+      return word * 16 + __float_as_uint(fmaf(fminf(fmaxf(rounded, least_), 7), kStep, 8 * kStep));
     } else {
-      const float magnitude = fminf(fabsf(quotient), 6);
-      const uint32_t binade = __float_as_uint(fmaxf(magnitude, 1)) & kInfinityBits;
-      const uint32_t steps = __float_as_uint(fmaf(__uint_as_float(binade), 0x1p22F, magnitude));
-      const uint32_t sign = __float_as_uint(KeepsNegativeZero ? value : value + 0.0F) >> 28 & 8U;
-      return ((steps + (binade >> 22) + 2) & 7U) | sign;
+      // The code is the least of three lines in the magnitude, of which `quotient` is half.
+      const auto line = [&](float slope, float offset) {
+        return __float_as_uint(fmaf(fabsf(quotient), slope * kStep, offset * kStep));
+      };
+      const uint32_t magnitude = min(min(line(4, 0), line(2, 2)), min(line(1, 4), 7U));
+      return __funnelshift_l(__float_as_uint(quotient), word, 1) * 8 + magnitude;
     }
   }
 
@@ -70,6 +84,24 @@ class QuickEncoder {
   float divisor_;
   float reciprocal_;
   float least_;
+};
+
+/// A block's scale as it is stored, and its value.
+struct BlockScale {
+  uint16_t stored;
+  float value;
+
+  /// As `encode_block_scale` and `decode_block_scale`. NVFP4 has the most blocks, so it uses the card's conversions.
+  __device__ __forceinline__ BlockScale(const Encoding& encoding, uint32_t amax, float outer) {
+    if (encoding.scales().second_level) {
+      const float scale = __uint_as_float(amax) / (format_info(Format::E2m1).largest * outer);
+      stored = __nv_cvt_float_to_fp8(scale == 0 ? 1 : (scale < 0x1p-9F ? 0x1p-9F : scale), __NV_SATFINITE, __NV_E4M3);
+      value = __half2float(__nv_cvt_fp8_to_halfraw(static_cast<uint8_t>(stored), __NV_E4M3));
+    } else {
+      stored = encode_block_scale(encoding, amax, outer);
+      value = decode_block_scale(encoding.scales().format, stored);
+    }
+  }
 };
 
 /// Out of line, since it is rare.
@@ -91,7 +123,7 @@ __device__ __forceinline__ void deinterleave(uint32_t (&words)[4]) {
 
 /// Takes its job from the table where there is one, and else does the one that it is given.
 template <Format F, Scaling S>
-__global__ void __launch_bounds__(kPackThreads)
+__global__ void __launch_bounds__(kPackThreads, 4)
     pack_kernel(const PackJob* table, const uint16_t* block_jobs, PackJob job) {
   constexpr ScaleSpec kSpec = scale_spec(S);
   constexpr int kBlockVecs = kSpec.block_cols < kRunCols ? kSpec.block_cols / 8 : 4;
@@ -104,6 +136,7 @@ __global__ void __launch_bounds__(kPackThreads)
   const unsigned index = (blockIdx.x - job.first_block) * kPackThreads + threadIdx.x;
   const int64_t row = index / job.row_runs;
   const int col = static_cast<int>(index % job.row_runs) * kRunCols;
+  __builtin_assume(col >= 0 && target.rows >= 0);
 
   Vec run[4];
   if (job.conversion.source.format == Format::Bf16) {
@@ -116,36 +149,45 @@ __global__ void __launch_bounds__(kPackThreads)
   const float outer = tensor_scale(encoding, kSpec.second_level ? *job.conversion.amax : 0);
   if (kSpec.second_level && index == 0) store(tensor_scale_of(target), Floats<4>{outer, 0, 0, 0});
 
-  uint32_t words[4] = {};
+  constexpr int kBlocks = 4 / kBlockVecs;
+  float scales[kBlocks];
+  QuickEncoder<F, kSpec.microscaled()> quick[kBlocks];
+  bool all_quick = true;
+  uint32_t stored = 0;  // the scales of a run's blocks are neighbours in every layout
 #pragma unroll
-  for (int first = 0; first < 4; first += kBlockVecs) {
+  for (int block = 0; block < kBlocks; ++block) {
     uint32_t amax = 0;
 #pragma unroll
-    for (int i = first; i < first + kBlockVecs; ++i) amax = max(amax, amax_of(run[i]));
-    const uint16_t stored = encode_block_scale(encoding, reduce_lanes<kBlockLanes>(amax, Max{}), outer);
-    const int start = col + 8 * first;
-    if (index < job.runs && start % kSpec.block_cols == 0) {
-      using Scale = std::conditional_t<kSpec.scale_size() == 1, uint8_t, uint16_t>;
-      static_cast<Scale*>(target.scales)[scale_index(kSpec, row, start, target.rows, target.cols)] =
-          row < target.rows && start < target.cols ? stored : 0;
-    }
-    const float scale = decode_block_scale(kSpec.format, stored);
-    const auto encode_block = [&](const auto& encode) {
+    for (int i = 0; i < kBlockVecs; ++i) amax = max(amax, amax_of(run[block * kBlockVecs + i]));
+    const BlockScale scale(encoding, reduce_lanes<kBlockLanes>(amax, Max{}), outer);
+    if (row < target.rows && col + 8 * kBlockVecs * block < target.cols) stored |= scale.stored << (8 * block);
+    scales[block] = scale.value;
+    quick[block] = {scales[block] * outer, encoding.full_range};
+    all_quick = all_quick && quick[block].applies(amax);
+  }
+  if (index < job.runs && col % kSpec.block_cols == 0) {
+    using Scales = std::conditional_t<kBlocks * kSpec.scale_size() == 1, uint8_t, uint16_t>;
+    static_cast<Scales*>(target.scales)[scale_index(kSpec, row, col, target.rows, target.cols) >> (kBlocks - 1)] =
+        stored;
+  }
+  if (row >= target.rows || col >= target.cols) return;
+
+  uint32_t words[4] = {};
+  const auto encode_run = [&](const auto& append) {
 #pragma unroll
-      for (int i = 8 * first; i < 8 * (first + kBlockVecs); ++i) {
-        const auto nibble = static_cast<int>(nibble_index(kSpec.step_major, i));
-        words[nibble / 8] += encode(run[i / 8][i % 8]) << (nibble % 8 * 4);
-      }
-    };
-    if (row >= target.rows || start >= target.cols) continue;
-    if (const QuickEncoder<F, !kSpec.second_level> quick(scale * outer, encoding.full_range); quick.applies(amax)) {
-      encode_block(quick);
-    } else {
-      encode_block([&](float value) { return encode_any_nibble(encoding, value, scale, outer); });
+    for (int nibble = kRunCols - 1; nibble >= 0; --nibble) {
+      const int i = kSpec.step_major ? nibble % 4 * 8 + nibble / 4 : nibble;  // the inverse of `nibble_index`
+      words[nibble / 8] = append(words[nibble / 8], run[i / 8][i % 8], i / 8 / kBlockVecs);
     }
+  };
+  if (all_quick) {
+    encode_run([&](uint32_t word, float value, int block) { return quick[block].append(word, value); });
+  } else {
+    encode_run([&](uint32_t word, float value, int block) {
+      return word * 16 + encode_any_nibble(encoding, value, scales[block], outer);
+    });
   }
 
-  if (row >= target.rows || col >= target.cols) return;
   uint32_t* to = static_cast<uint32_t*>(target.data) + (row * target.cols + col) / 8;
   if (target.cols % kRunCols == 0) {
     *reinterpret_cast<uint4*>(to) = {words[0], words[1], words[2], words[3]};
