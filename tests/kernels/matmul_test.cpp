@@ -184,6 +184,7 @@ TEST(Matmul, EveryDecodeCandidateMatchesTheReference) {
                                                              {47, 1296, 2448, 0},
                                                              {90, 1296, 1168, 1},
                                                              {300, 784, 1168, 0},
+                                                             {500, 400, 592, 0},
                                                              {268, 2064, 592, 1}}) {
       const auto run = [&, t = tokens, o = outputs, i = inputs, a = activates](Backend& backend) {
         Rig rig(backend);
