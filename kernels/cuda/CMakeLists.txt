@@ -18,6 +18,7 @@ rlbits_library(rlbits_cuda
     gemm/groupwise_matmul.cpp
     gemm/groupwise_passes.cu
     gemm/skinny_matmul_sm90.cu
+    gemm/skinny_widening_sm90.cu
     gemm/tma_descriptor.cpp
     gemm/tuner.cpp
     gemm/tuning_cache.cpp

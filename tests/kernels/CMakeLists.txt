@@ -14,4 +14,5 @@ rlbits_test(kernels_test
     quantize_test.cpp
     row_operations_test.cpp
     softmax_test.cpp
+    widened_mx_test.cpp
   PRIVATE rlbits_test_rig nlohmann_json::nlohmann_json)

@@ -1,6 +1,7 @@
 // RoPE, attention over packed sequences, and attention over the paged cache.
 #include <numeric>
 
+#include "kernels/formats/widened_mx.hpp"
 #include "tests/kernels/rig.hpp"
 
 namespace rlbits::tests {
@@ -187,6 +188,22 @@ TEST(DecodeAttention, QuantisesAsAPassOfItsOwnWould) {
       gpu()->decode_attention(args);
       EXPECT_TRUE(stored_bytes(*gpu(), args.rowwise) == stored_bytes(*gpu(), apart.rowwise)) << name << dim << rows;
     }
+  }
+}
+
+TEST(DecodeAttention, WritesWidenedMxTokensAsAPassOfItsOwnWould) {
+  RLBITS_NEEDS_GPU();
+  const Encoding widened = widened_mx(find_recipe("mxfp8")->rollout_input);
+  for (const auto& [dim, rows] : {std::pair{128, 7}, {128, 101}, {64, 7}}) {
+    Rig rig(*gpu());
+    DecodeAttentionArgs args = decode_case(rig, Format::Bf16, Format::Bf16, {6, 2, dim}, rows, 700);
+    gpu()->quantize({args.out, by_rows(args.out, widened)});
+    const std::vector<float> expected = download(*gpu(), args.out);
+    args.out = rig.poisoned(Format::Bf16, rows, args.out.cols);
+    args.rowwise = by_rows(args.out, widened);
+    gpu()->synchronize();
+    gpu()->decode_attention(args);
+    EXPECT_TRUE(download(*gpu(), args.out) == expected) << dim << ' ' << rows;
   }
 }
 

@@ -140,6 +140,16 @@ TEST_P(OnePolicy, AnFp8CacheAddsAMismatchOfItsOwnSize) {
   EXPECT_LT(narrow, 5e-3);
 }
 
+// On Hopper the rollout's tokens are rounded and widened by the kernels that produce them, and the trainer's are not.
+TEST_P(OnePolicy, AnMxfp8RolloutIsNearerToAnMxfp8TrainerThanToOneInBf16) {
+  Job job = small_job("mxfp8");
+  const double alike = measure_mismatch(ModelRig(backend(), job).roll_out(), 2).k3;
+  job.settings.train = "bf16";
+  const double apart = measure_mismatch(ModelRig(backend(), job).roll_out(), 2).k3;
+  EXPECT_LT(alike, apart / 2);
+  EXPECT_LT(apart, 1e-2);
+}
+
 TEST_P(OnePolicy, Fp16sLossScaleSavesTinyGradientsAndBacksOffFromHugeOnes) {
   const auto update = [](const std::string& precision, float advantage) {
     const Job job = narrow_job(precision);

@@ -7,6 +7,7 @@
 #include "kernels/cuda/attention/decode_tile.cuh"
 #include "kernels/cuda/backend.hpp"
 #include "kernels/cuda/ops/rope.cuh"
+#include "kernels/cuda/quantize/widened_mx.cuh"
 
 namespace rlbits::kernels::cuda {
 namespace {
@@ -85,6 +86,8 @@ __device__ __forceinline__ void store_outputs(const DecodeAttentionArgs& args, i
   const int64_t at = blockIdx.x * args.out.cols + col;
   if (to.data == nullptr) return store(static_cast<T*>(args.out.data) + at, values);
   values = rounded<T>(values);
+  if (is_widened_mx(to.encoding))
+    return store_widened_mx(values, to.encoding.rule, static_cast<Bf16*>(to.data) + at - col, col);
   const float largest =
       larger_magnitude(larger_magnitude(values[0], values[1]), larger_magnitude(values[2], values[3]));
   const FloatScale scale =
@@ -248,7 +251,9 @@ void CudaBackend::decode_attention(const DecodeAttentionArgs& args) {
   dim3 blocks(static_cast<unsigned>(args.out.rows), shape.kv_heads * blocks_for(shape.group(), kQueryRows));
   const int64_t units = int64_t{blocks.x} * blocks.y;
   blocks.z = context_splits(context_, units, args.rows.max_pages);
-  const bool quantizes = args.rowwise.encoding == Encoding{Format::E4m3, Scaling::Block} && shape.dim == kScaleBlock;
+  const bool quantizes =
+      (args.rowwise.encoding == Encoding{Format::E4m3, Scaling::Block} || is_widened_mx(args.rowwise.encoding)) &&
+      shape.dim == kScaleBlock;
   const auto run = [&]<typename T, typename Cached, int Dim>() {
     const auto shared_bytes = [](int stages) {
       using Tile = DecodeTile<T, Cached, Dim>;

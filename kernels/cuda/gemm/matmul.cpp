@@ -2,6 +2,7 @@
 #include "kernels/cuda/backend.hpp"
 #include "kernels/cuda/gemm/tma_descriptor.hpp"
 #include "kernels/cuda/gemm/tuner.hpp"
+#include "kernels/formats/widened_mx.hpp"
 
 namespace rlbits::kernels::cuda {
 
@@ -16,8 +17,12 @@ Execution CudaBackend::execution(const Encoding& encoding, bool generation) cons
 }
 
 MatmulResult CudaBackend::matmul(const MatmulArgs& args) {
-  MatmulResult result{
-      {args.out}, precision_of(args.a.encoding, args.b.encoding), execution(args.b.encoding, args.generation)};
+  const bool widened = is_widened_mx(args.a.encoding);
+  MatmulResult result{{args.out},
+                      precision_of(widened ? narrow_mx(args.a.encoding) : args.a.encoding, args.b.encoding),
+                      execution(args.b.encoding, args.generation)};
+  if (widened && result.execution != Execution::Software)
+    throw CudaError("only our decode GEMM takes widened MX tokens");
   if (result.execution == Execution::Native && swiglu_gemm(args)) return result;
   const bool skinny = result.execution != Execution::Emulated && skinny_applies(context_, args);
   if (scaled_groupwise(args.b.encoding.scaling) && !skinny) return groupwise_matmul(args);
@@ -27,6 +32,8 @@ MatmulResult CudaBackend::matmul(const MatmulArgs& args) {
   if (result.execution == Execution::Emulated) {
     launched = {dequantize(args.a, wide_a_), dequantize(args.b, wide_b_), args.out, args.accumulate};
     factors = sum_factors(args);
+  } else if (widened) {
+    launched.a.encoding = {Format::Bf16};
   } else if (result.execution == Execution::Software && args.a.quantized()) {
     launched.a = dequantize(args.a, wide_a_, true);
   }
@@ -36,7 +43,7 @@ MatmulResult CudaBackend::matmul(const MatmulArgs& args) {
   if (args.a.encoding.scaling == Scaling::Row && args.b.encoding.scaling == Scaling::Tensor && !ours)
     result.product.row_scales = static_cast<const float*>(args.a.scales);
   if (ours && skinny_activates(args)) {
-    quantize(args.activated);
+    if (!skinny_quantizes(args, plan.choice.skinny)) quantize(args.activated);
   } else {
     follow_matmul(args, result.product);
   }

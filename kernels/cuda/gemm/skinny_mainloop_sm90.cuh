@@ -1,7 +1,8 @@
 // The decode GEMM's main loop: what a warpgroup does with a stage, for each way of scaling.
 #pragma once
 
-#include "kernels/cuda/gemm/skinny_widening_sm90.cuh"
+#include "kernels/cuda/gemm/skinny_pipeline.cuh"
+#include "kernels/cuda/gemm/wgmma.cuh"
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
@@ -148,29 +149,12 @@ __device__ __forceinline__ void multiply(const SkinnyParams& p, const Part& part
                                          float (&sums)[Tokens / 2]) {
   if constexpr (Kind == SkinnyKind::Fp8 || Kind == SkinnyKind::Int8) {
     multiply_then_scale<Kind == SkinnyKind::Fp8 ? Format::E4m3 : Format::I8, Tokens>(p, part, ring, sums);
-  } else if constexpr (Kind == SkinnyKind::Block || Kind == SkinnyKind::Mx) {
+  } else if constexpr (Kind == SkinnyKind::Block) {
     StepScales<Kind, Part> scales(p, part, ring);
     wait_for_producers();
     for_each_stage(p, ring, [&](int step, int stage, uint64_t weights, uint64_t tokens) {
-      if constexpr (Kind == SkinnyKind::Block) {
-        multiply_block_step(sums, weights, tokens, scales.of(p, ring, step), ring.token_scales<Tokens>(p, stage));
-      } else {
-        multiply_mx_step(sums, ring.memory + stage * p.stage_bytes, tokens, scales.of(p, ring, step));
-      }
+      multiply_block_step(sums, weights, tokens, scales.of(p, ring, step), ring.token_scales<Tokens>(p, stage));
     });
-#pragma unroll
-    for (int i = 0; Kind == SkinnyKind::Mx && i < Tokens / 2; ++i)
-      sums[i] *= static_cast<float>(1ULL << kWideningShift);
-  } else if constexpr (is_four_bit(Kind)) {
-    const float scale =
-        Kind == SkinnyKind::Nvfp4 ? static_cast<const float*>(part.weight_scales(p))[p.tensor_scale] : 1;
-    wait_for_producers();
-    for_each_stage(p, ring, [&](int, int stage, uint64_t, uint64_t tokens) {
-      multiply_four_bit_step<Kind>(p, sums, ring.memory + stage * p.stage_bytes, ring.weight_scales(p, stage), tokens);
-    });
-#pragma unroll
-    for (int i = 0; Kind == SkinnyKind::Nvfp4 && i < Tokens / 2; ++i)
-      sums[i] = sums[i] * static_cast<float>(1ULL << kWideningShift) * scale;
   } else {
     wait_for_producers();
     for_each_stage(p, ring, [&](int, int, uint64_t weights, uint64_t tokens) {

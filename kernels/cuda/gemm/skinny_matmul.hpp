@@ -9,6 +9,9 @@ namespace rlbits::kernels::cuda {
 /// The most tokens that count as a decode step.
 inline constexpr int64_t kDecodeRows = 512;
 
+/// Of tokens, for wgmma.
+inline constexpr int kNarrowestTile = 16;
+
 /// Wider tiles of tokens take a whole multiprocessor.
 inline constexpr int kWidestShared = 64;
 
@@ -36,6 +39,9 @@ std::vector<SkinnyShape> skinny_shapes(const Context& context, const MatmulArgs&
 inline bool skinny_activates(const MatmulArgs& args) {
   return args.generation && args.activated.wide && !args.keeps_out;
 }
+
+/// Whether it also fills `args.activated.rowwise`, as it can widened MX tokens that take the place of `wide`.
+bool skinny_quantizes(const MatmulArgs& args, const SkinnyShape& shape);
 
 /// Applies all scales, those by row too. Beside MX weights, the tokens are in BF16 and interleaved.
 void skinny_matmul(const Context& context, const MatmulArgs& args, const SkinnyShape& shape);

@@ -5,11 +5,10 @@
 
 #include "kernels/cuda/gemm/skinny_kernel_sm90.cuh"
 #include "kernels/cuda/gemm/skinny_matmul.hpp"
+#include "kernels/cuda/gemm/skinny_widening.hpp"
 
 namespace rlbits::kernels::cuda {
 namespace {
-
-constexpr int kNarrowestTile = 16;
 
 SkinnyKind kind_of(const MatmulArgs& args) {
   const Encoding& weights = args.b.encoding;
@@ -39,6 +38,15 @@ bool takes_operands(const Context& context, const MatmulArgs& args) {
   return has_hopper_kernels(context) && args.generation && has_kernel_for(args) &&
          args.out.format == (kind_of(args) == SkinnyKind::F16 ? Format::F16 : Format::Bf16) && !args.a.transposed &&
          !args.b.transposed && !args.accumulate && args.b.rows % 16 == 0 && args.b.bytes() / args.b.rows % 16 == 0;
+}
+
+/// A tile of SwiGLU's widened MX tokens must be whole blocks, of so many rows of weights each.
+constexpr int kMxBlockRows = 2 * kMxBlock;
+
+bool wants_widened_mx(const MatmulArgs& args) {
+  const QuantizedOutput& output = args.activated;
+  return kind_of(args) == SkinnyKind::Mx && skinny_activates(args) && is_widened_mx(output.rowwise.encoding) &&
+         output.rowwise.data == output.wide.data && args.b.rows % kMxBlockRows == 0;
 }
 
 int row_scale_bytes_of(const MatmulArgs& args) {
@@ -72,11 +80,12 @@ bool runs_alone(const Context& context, const MatmulArgs& args, const SkinnyShap
 struct SkinnyMemory {
   int stages;
   int bytes;
+  WideningRings widening;
 
-  SkinnyMemory(const Context& context, const MatmulArgs& args, const SkinnyShape& shape) {
+  SkinnyMemory(const Context& context, const MatmulArgs& args, const SkinnyShape& shape, int tile_tokens) {
     constexpr int kWholeBytes = 222 << 10;
     const bool wide = shape.tokens > kWidestShared;
-    const bool whole = wide || (is_four_bit(kind_of(args)) && shape.tokens == kWidestShared);
+    const bool whole = wide || (widens(kind_of(args)) && shape.tokens == kWidestShared && shape.rows > 3 * kTileRows);
     const bool alone = runs_alone(context, args, shape);
     const int each = stage_bytes_of(args, shape) + (kind_of(args) == SkinnyKind::Block ? 4 * shape.tokens : 0) +
                      shape.rows * row_scale_bytes_of(args);
@@ -85,9 +94,20 @@ struct SkinnyMemory {
     // Where multiprocessors take two blocks each, shallow rings leave room for the next kernel's.
     const int most = block_count(args, shape) > context.multiprocessors ? 5 : kMostStages;
     stages = std::min({most, room / each, static_cast<int>(ceil_div(steps_of(args), shape.splits))});
+    int rings = stages * each + overread;
+    if (widens(kind_of(args))) {
+      widening = {kind_of(args),
+                  shape.tokens,
+                  tile_tokens,
+                  shape.rows * (kStepBytes + row_scale_bytes_of(args)),
+                  static_cast<int>(ceil_div(steps_of(args), shape.splits)),
+                  room};
+      rings = widening.bytes;
+    }
     const int inbox = static_cast<int>(round_up(shape.tokens / 8, shape.splits)) * 2 * shape.rows * 16;
-    const int epilogue = shape.splits > 1 ? inbox : (wide ? 2 * shape.tokens * (shape.rows + 8) : 0);
-    bytes = std::max(std::max(stages * each + overread, epilogue) + kSwizzleBytes, alone ? kOverHalfBytes : 0);
+    const int epilogue =
+        shape.splits > 1 ? inbox : (wide || skinny_quantizes(args, shape) ? 2 * shape.tokens * (shape.rows + 8) : 0);
+    bytes = std::max(std::max(rings, epilogue) + kSwizzleBytes, alone ? kOverHalfBytes : 0);
   }
 };
 
@@ -106,15 +126,30 @@ std::vector<SkinnyShape> even_shapes(const Context& context, const MatmulArgs& a
   for (const int percent : {100, 91, 200, 182}) {
     for (int splits = 1; splits <= std::min(kLargestCluster, steps_of(args)); ++splits) {
       const int64_t tiles = percent * context.multiprocessors / 100 / splits / ceil_div(args.a.rows, tokens);
-      consider(ceil_div(args.b.rows, std::max<int64_t>(tiles, 1)), splits);
+      const int64_t rows = ceil_div(args.b.rows, std::max<int64_t>(tiles, 1));
+      // A warpgroup that widens takes as long for part of its rows as for all.
+      if (widens(kind_of(args))) consider(round_up(rows, kTileRows), splits);
+      if (!wants_widened_mx(args)) consider(rows, splits);
     }
   }
   for (const int rows : {80, 128}) consider(rows, 1);
   const auto alone = [&](const SkinnyShape& shape) { return runs_alone(context, args, shape); };
   if (std::ranges::any_of(shapes, alone)) std::erase_if(shapes, std::not_fn(alone));
+  if (widens(kind_of(args))) consider(2 * kTileRows, 1);
   std::ranges::stable_sort(
       shapes, {}, [&](const SkinnyShape& s) { return std::abs(block_count(args, s) - context.multiprocessors); });
   return shapes;
+}
+
+/// The widths of tile to try for more than `kWidestShared` tokens: each that takes fewer tiles than the one before.
+std::vector<int> wide_tiles(const MatmulArgs& args) {
+  std::vector<int> widths{kWidestShared};
+  for (const int tokens : kWideningTokens) {
+    const bool exists = tokens <= widest_tile(kind_of(args)) &&
+                        (widens(kind_of(args)) || std::has_single_bit(static_cast<unsigned>(tokens)));
+    if (exists && ceil_div(args.a.rows, tokens) < ceil_div(args.a.rows, widths.back())) widths.push_back(tokens);
+  }
+  return widths;
 }
 
 /// A rough count, which only ranks shapes: a step is bound by the tensor cores or by its bytes from L2.
@@ -128,8 +163,6 @@ int64_t estimated_cycles(const Context& context, const MatmulArgs& args, const S
   return ceil_div(block_count(args, shape), reached) *
          (kStartCycles + ceil_div(steps_of(args), shape.splits) * step + epilogue);
 }
-
-using SkinnyKernel = void (*)(CUtensorMap, CUtensorMap, SkinnyParams);
 
 /// Experts have only the tiles that share a multiprocessor.
 template <SkinnyKind Kind, int Tokens = kNarrowestTile>
@@ -151,7 +184,7 @@ void launch_skinny(const Context& context, const MatmulArgs& args, const SkinnyS
   dim3 blocks = blocks_of(args, shape);
   const auto token_rows = grouped ? shape.tokens : static_cast<int>(round_up(ceil_div(args.a.rows, blocks.y), 8));
   if (grouped) blocks.y = sorted_capacity(groups.pairs(), groups.experts, shape.tokens) / shape.tokens;
-  const SkinnyMemory memory(context, args, shape);
+  const SkinnyMemory memory(context, args, shape, token_rows);
   const bool activates = skinny_activates(args);
   const int64_t group_bytes = (activates ? 8 : 16) * args.b.bytes() / args.b.rows;
   const int64_t expert_groups = stride.data / group_bytes;
@@ -162,14 +195,18 @@ void launch_skinny(const Context& context, const MatmulArgs& args, const SkinnyS
       .scales_tokens = args.a.encoding.scaling == Scaling::Row,
       .scales_weights = args.b.encoding.scaling == Scaling::Row,
       .activates = activates,
+      .rounds_to_mx = !grouped && skinny_quantizes(args, shape),
+      .mx_rule = args.activated.rowwise.encoding.rule,
       .tokens = static_cast<int>(args.a.rows),
       .tile_tokens = token_rows,
       .outputs = static_cast<int>(args.b.rows),
       .steps = steps_of(args),
       .rows = shape.rows,
-      .stages = memory.stages,
-      .stage_bytes = stage_bytes_of(args, shape),
-      .copied_bytes = (shape.rows + token_tiles(kind) * token_rows) * kStepBytes,
+      .stages = widens(kind) ? memory.widening.token_stages : memory.stages,
+      .stage_bytes = widens(kind) ? memory.widening.chunk_bytes : stage_bytes_of(args, shape),
+      .copied_bytes = (shape.rows + token_rows) * kStepBytes,
+      .weight_stages = memory.widening.weight_stages,
+      .early_steps = shape.tokens > kWidestShared ? 2 : kMostStages,
       .row_scale_bytes = row_scale_bytes_of(args),
       .tensor_scale = static_cast<int>(block_scale_bytes(args.b.encoding.scaling, args.b.rows, args.b.cols) / 4),
       .offsets = groups.offsets,
@@ -183,17 +220,18 @@ void launch_skinny(const Context& context, const MatmulArgs& args, const SkinnyS
                           .groups = (groups.experts - 1) * expert_groups + args.b.rows / 16,
                           .box_groups = shape.rows / 16,
                           .group_bytes = group_bytes};
-  constexpr SkinnyKernel (*kFamilies[])(int, bool) = {
-      kernel_of<SkinnyKind::Bf16>,  kernel_of<SkinnyKind::F16>,   kernel_of<SkinnyKind::Fp8>,
-      kernel_of<SkinnyKind::Int8>,  kernel_of<SkinnyKind::Block>, kernel_of<SkinnyKind::Mx>,
-      kernel_of<SkinnyKind::Nvfp4>, kernel_of<SkinnyKind::Mxfp4>, kernel_of<SkinnyKind::Int4>};
+  constexpr SkinnyKernel (*kFamilies[])(int, bool) = {kernel_of<SkinnyKind::Bf16>, kernel_of<SkinnyKind::F16>,
+                                                      kernel_of<SkinnyKind::Fp8>, kernel_of<SkinnyKind::Int8>,
+                                                      kernel_of<SkinnyKind::Block>};
+  const SkinnyKernel kernel = widens(kind) ? widening_kernel(kind, shape.tokens, grouped)
+                                           : kFamilies[static_cast<int>(kind)](shape.tokens, grouped);
   const Grid grid{.blocks = blocks,
                   .threads = 128 * blocks_for(shape.rows, kTileRows) + 32,
                   .shared_bytes = memory.bytes,
                   .early = true,
                   .cluster = static_cast<unsigned>(shape.splits)};
-  launch(context, "in a decode matmul", kFamilies[static_cast<int>(kind)](shape.tokens, grouped), grid,
-         tma_descriptor(args.b, weights), tma_descriptor(args.a, token_rows), params);
+  launch(context, "in a decode matmul", kernel, grid, tma_descriptor(args.b, weights),
+         tma_descriptor(args.a, token_rows), params);
 }
 
 }  // namespace
@@ -210,19 +248,26 @@ bool skinny_applies(const Context& context, const MatmulArgs& args, const Expert
          args.a.rows <= kMostRows;
 }
 
+bool skinny_quantizes(const MatmulArgs& args, const SkinnyShape& shape) {
+  return wants_widened_mx(args) && shape.splits == 1 && shape.rows % kMxBlockRows == 0;
+}
+
 std::vector<SkinnyShape> skinny_shapes(const Context& context, const MatmulArgs& args) {
+  constexpr size_t kMostShapes = 18;
   const int kept = args.a.rows <= kDecodeRows ? 6 : 2;  // of each width
   if (!skinny_applies(context, args)) return {};
   const auto covering = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(args.a.rows)));
-  if (covering <= kWidestShared) return even_shapes(context, args, std::max(covering, kNarrowestTile));
+  if (covering <= kWidestShared)
+    return even_shapes(context, args, std::max(covering, widens(kind_of(args)) ? kWideningTokens[0] : kNarrowestTile));
   const auto cycles = [&](const SkinnyShape& shape) { return estimated_cycles(context, args, shape); };
   std::vector<SkinnyShape> shapes;
-  for (int tokens = kWidestShared; tokens <= std::min(covering, widest_tile(kind_of(args))); tokens *= 2) {
+  for (const int tokens : wide_tiles(args)) {
     std::vector<SkinnyShape> alike = even_shapes(context, args, tokens);
     std::ranges::stable_sort(alike, {}, cycles);
     shapes.insert(shapes.end(), alike.begin(), alike.begin() + std::min<int64_t>(kept, std::ssize(alike)));
   }
   std::ranges::stable_sort(shapes, {}, cycles);
+  if (shapes.size() > kMostShapes) shapes.resize(kMostShapes);
   return shapes;
 }
 

@@ -16,20 +16,24 @@ inline constexpr int kMostStages = 8;  ///< a deeper ring fills so early that it
 enum class SkinnyKind : uint8_t { Bf16, F16, Fp8, Int8, Block, Mx, Nvfp4, Mxfp4, Int4 };
 
 RLBITS_HOST_DEVICE constexpr bool is_four_bit(SkinnyKind kind) { return kind >= SkinnyKind::Nvfp4; }
+/// Whether the weights are widened to BF16 in registers.
+RLBITS_HOST_DEVICE constexpr bool widens(SkinnyKind kind) { return kind >= SkinnyKind::Mx; }
 
 /// The tokens' side of a step takes this many tiles of 128 bytes a row.
 RLBITS_HOST_DEVICE constexpr int token_tiles(SkinnyKind kind) {
   return is_four_bit(kind) ? 4 : (kind == SkinnyKind::Mx ? 2 : 1);
 }
 
-/// A stage holds weights and then tokens. Block scales of tokens, or of 4-bit weights, lie after the last stage.
+/// A stage holds weights and then tokens. Block scales of tokens lie after the last stage.
 struct SkinnyParams {
   uint16_t* out;
   const float* token_scales;
   const void* weight_scales;
   bool scales_tokens;  ///< each has a scale of its own, or else one serves all
   bool scales_weights;
-  bool activates;  ///< the map puts eight gate rows above their eight up rows, and their SwiGLU is written
+  bool activates;     ///< the map puts eight gate rows above their eight up rows, and their SwiGLU is written
+  bool rounds_to_mx;  ///< that SwiGLU is written as widened MX tokens
+  MxRule mx_rule;
   int tokens;
   int tile_tokens;  ///< that a block takes: an even share, which may leave part of its tile empty
   int outputs;      ///< the weights' rows
@@ -38,6 +42,8 @@ struct SkinnyParams {
   int stages;
   int stage_bytes;
   int copied_bytes;     ///< of weights and tokens, in one stage
+  int weight_stages;    ///< where weights are widened; the stages above then hold only tokens
+  int early_steps;      ///< of those weights, that are asked for before any tokens
   int row_scale_bytes;  ///< of 4-bit weights, in one step
   int tensor_scale;     ///< where NVFP4's lies among the weights' scales, in words
 
@@ -100,9 +106,6 @@ struct Ring {
   [[nodiscard]] __device__ __forceinline__ float* token_scales(const SkinnyParams& p, int stage) const {
     return reinterpret_cast<float*>(memory + p.stages * p.stage_bytes) + stage * Tokens;
   }
-  [[nodiscard]] __device__ __forceinline__ unsigned char* weight_scales(const SkinnyParams& p, int stage) const {
-    return memory + p.stages * p.stage_bytes + stage * p.rows * p.row_scale_bytes;
-  }
 };
 
 /// One thread calls it.
@@ -111,31 +114,17 @@ __device__ __forceinline__ void feed(const SkinnyParams& p, const Part& part, co
                                      const CUtensorMap& weights, const CUtensorMap& tokens) {
   const uint64_t shared = shared_by_blocks_policy();
   const uint64_t once = part.reads_alone(p) ? read_once_policy() : shared;
-  const int row = blockIdx.z * p.rows;
   const int group = part.first_group(p) + blockIdx.z * p.rows / 16;
   const int token = part.token(p);
-  int scale_bytes = Kind == SkinnyKind::Block ? 4 * min(p.tile_tokens, (p.tokens + 3) / 4 * 4 - token) : 0;
-  if constexpr (is_four_bit(Kind)) scale_bytes = min(p.rows, p.outputs - row) * p.row_scale_bytes;
+  const int scale_bytes = Kind == SkinnyKind::Block ? 4 * min(p.tile_tokens, (p.tokens + 3) / 4 * 4 - token) : 0;
   const auto byte = [&](int step) { return (ring.first_step + step) * kStepBytes; };
   const auto copy_weights = [&](int step, int stage) {
     ring.full[stage].expect(p.copied_bytes + scale_bytes);
     copy_tile(ring.memory + stage * p.stage_bytes, weights, byte(step), 0, group, ring.full[stage], once);
-    if constexpr (is_four_bit(Kind)) {
-      const int halved = p.activates ? 1 : 0;  // the gate's rows, and then the up matrix's
-      for (int half = 0; half <= halved; ++half) {
-        const int first = (ring.first_step + step) * p.outputs + ((row + half * p.outputs) >> halved);
-        copy_bytes(ring.weight_scales(p, stage) + half * p.rows / 2 * p.row_scale_bytes,
-                   static_cast<const char*>(part.weight_scales(p)) + int64_t{first} * p.row_scale_bytes,
-                   scale_bytes >> halved, ring.full[stage]);
-      }
-    }
   };
   const auto copy_tokens = [&](int step, int stage) {
-#pragma unroll
-    for (int i = 0; i < token_tiles(Kind); ++i) {
-      copy_tile(ring.memory + stage * p.stage_bytes + (p.rows + i * Tokens) * kStepBytes, tokens,
-                token_tiles(Kind) * byte(step) + i * kStepBytes, token, 0, ring.full[stage], shared);
-    }
+    copy_tile(ring.memory + stage * p.stage_bytes + p.rows * kStepBytes, tokens, byte(step), token, 0, ring.full[stage],
+              shared);
     if constexpr (Kind == SkinnyKind::Block) {
       copy_bytes(ring.token_scales<Tokens>(p, stage),
                  p.token_scales + float_scale_index(Scaling::Block, token, byte(step), p.tokens, 0), scale_bytes,

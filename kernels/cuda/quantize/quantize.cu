@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(256) dequantize_kernel(Operand from, Bf16* to,
     values[i + 1] = wide.y * scale;
   }
   if (!interleaves) return store(to + row * from.cols + col, values);
-  Bf16* half = to + row * from.cols + col / 16 * 16 + col % 16 / 2;
+  Bf16* half = to + row * from.cols + widened_mx_column(col);
   store(half, Floats<4>{values[0], values[1], values[4], values[5]});
   store(half + 8, Floats<4>{values[2], values[3], values[6], values[7]});
 }

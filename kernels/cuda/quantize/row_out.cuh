@@ -3,6 +3,7 @@
 
 #include <type_traits>
 
+#include "kernels/cuda/quantize/widened_mx.cuh"
 #include "kernels/cuda/runtime/vector.cuh"
 
 namespace rlbits::kernels::cuda {
@@ -12,7 +13,7 @@ struct RowOut {
   int rows = 0;
   int cols = 0;
   void* wide = nullptr;
-  uint8_t* bytes = nullptr;  ///< scaled by row, block or MX block
+  uint8_t* bytes = nullptr;  ///< scaled by row, block or MX block, or widened MX
   void* scales = nullptr;
   Encoding encoding;
   uint32_t* amax = nullptr;  ///< of the whole tensor, for a later pass
@@ -35,7 +36,8 @@ inline RowGrid row_grid(int64_t rows, int64_t cols, bool whole_rows) {
   if (cols % 8 != 0 || 8 * each > kLongestRow)
     throw CudaError("a row must have a multiple of 8 elements, and at most 32,768");
   const int vecs = each <= 256 ? 1 : (each <= 2048 ? 2 : 4);
-  return {{dim3(static_cast<unsigned>(rows), parts), 32 * blocks_for(each, 32 * vecs), 0, starts_early(rows)}, vecs};
+  const bool early = starts_early(rows) || rows * cols <= 1 << 21;  // the experts' rows are mostly padding
+  return {{dim3(static_cast<unsigned>(rows), parts), 32 * blocks_for(each, 32 * vecs), 0, early}, vecs};
 }
 
 /// Calls `body` with the element type and, as a type, the count of Vecs.
@@ -99,6 +101,9 @@ __device__ __forceinline__ void finish_row(const RowOut& out, int64_t row, Vec (
       const int col = column_of<Vecs>(i);
       if (out.encoding.scaling == Scaling::Block) {
         store_block(values[i], out, row, col);
+      } else if (is_widened_mx(out.encoding)) {
+        store_widened_mx(values[i], out.encoding.rule, reinterpret_cast<Bf16*>(out.bytes) + row * out.cols, col,
+                         col < out.cols);
       } else {
         store_mx(values[i], out.encoding.rule, out.bytes, out.scales, row, col, out.cols, col < out.cols);
       }

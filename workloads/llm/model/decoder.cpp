@@ -1,6 +1,7 @@
 #include "workloads/llm/model/decoder.hpp"
 
 #include "kernels/experts/kernels.hpp"
+#include "kernels/formats/widened_mx.hpp"
 #include "workloads/llm/model/expert_dispatch.hpp"
 #include "workloads/llm/model/rope_table.hpp"
 
@@ -34,16 +35,25 @@ LayerActivations Decoder::fitted(const Pass& pass, const LayerActivations& buffe
   const int64_t rows = pass.update.rows;
   const LayerIndex& w = weights_.layout->layers[layer];
   LayerActivations a = buffers.first(rows);
-  a.attention_input = weights_.operands_for(w.qkv, a.attention_input);
-  a.attended = weights_.operands_for(w.attention_out, a.attended);
+  const auto input_of = [&](int weight, const QuantizedOutput& buffer) {
+    QuantizedOutput input = weights_.operands_for(weight, buffer);
+    const kernels::Encoding encoding = input.rowwise.encoding;
+    if (encoding.scales().microscaled() &&
+        backend_.execution(encoding, weights_.generates) == kernels::Execution::Software) {
+      input.rowwise = by_rows(input.wide, kernels::widened_mx(encoding));
+    }
+    return input;
+  };
+  a.attention_input = input_of(w.qkv, a.attention_input);
+  a.attended = input_of(w.attention_out, a.attended);
   if (w.sparse()) {
     const ExpertDispatch* dispatch = pass.routes.dispatch;
     a.experts = a.experts.fitted(weights_, w.experts, rows, dispatch != nullptr ? dispatch->rows() : rows);
     a.mlp_input = {a.experts.input};
     return a;
   }
-  a.mlp_input = weights_.operands_for(w.gate_up, a.mlp_input);
-  a.activated = weights_.operands_for(w.down, a.activated);
+  a.mlp_input = input_of(w.gate_up, a.mlp_input);
+  a.activated = input_of(w.down, a.activated);
   return a;
 }
 
