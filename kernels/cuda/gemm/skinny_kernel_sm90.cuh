@@ -3,7 +3,7 @@
 // the tokens wait for them. For up to 64 tokens it takes about half a multiprocessor, and leaves its neighbours the
 // rest.
 //
-// Weights are the 64-row side of wgmma, and a tile of 16 to 256 tokens the other. One warp feeds a ring of stages
+// Weights are the 64-row side of wgmma, and a tile of 8 to 256 tokens the other. One warp feeds a ring of stages
 // through TMA. A short matrix has too few row tiles to fill the card, so a cluster splits the summed axis (split-K).
 // Experts fill it by their number: each block takes one tile of one expert's tokens.
 #pragma once
