@@ -1,5 +1,7 @@
 // The residual addition, RMS norm and quantisation in one kernel, and the norm's backward pass. A block holds a row in
 // registers, so each element is read once. Bound by bandwidth in training, and by latency in decode.
+#include <utility>
+
 #include "kernels/cuda/backend.hpp"
 #include "kernels/cuda/quantize/row_out.cuh"
 
@@ -44,47 +46,83 @@ __global__ void __launch_bounds__(1024) add_norm_kernel(AddNormArgs args, RowOut
   finish_row<T>(out, row, values);
 }
 
+/// As `reduce_block` for two sums, with one barrier. `turn` alternates between 0 and 1.
+__device__ __forceinline__ float2 sum_both_over_block(float a, float b, int turn) {
+  __shared__ float2 warps[2][32];
+  const bool upper = threadIdx.x % 32 >= 16;
+  const float own = reduce_lanes<16>((upper ? b : a) + __shfl_xor_sync(kWholeWarp, upper ? a : b, 16), Sum{});
+  float2& of_warp = warps[turn][threadIdx.x / 32];
+  if (threadIdx.x % 16 == 0) (upper ? of_warp.y : of_warp.x) = own;
+  __syncthreads();
+  float2 sums{};
+  for (unsigned warp = 0; warp < blockDim.x / 32; ++warp)
+    sums = {sums.x + warps[turn][warp].x, sums.y + warps[turn][warp].y};
+  return sums;
+}
+
+template <typename T, int Vecs>
+struct NormBackwardRow {
+  Stored<T, 8> input[Vecs] = {};
+  Stored<T, 8> gradient[Vecs] = {};
+  Stored<T, 8> residual[Vecs] = {};
+
+  /// Zeros past the edges.
+  __device__ __forceinline__ NormBackwardRow(const NormBackwardArgs& args, int64_t row) {
+#pragma unroll
+    for (int i = 0; i < Vecs; ++i) {
+      if (row >= args.input.rows || column_of<Vecs>(i) >= args.input.cols) continue;
+      const int64_t at = row * args.input.cols + column_of<Vecs>(i);
+      input[i] = fetch(static_cast<const T*>(args.input.data) + at);
+      gradient[i] = fetch(static_cast<const T*>(args.gradient.data) + at);
+      if (args.residual_gradient.data != nullptr)
+        residual[i] = fetch(static_cast<const T*>(args.residual_gradient.data) + at);
+    }
+  }
+};
+
+/// The most in a block, and on a multiprocessor.
+constexpr int norm_backward_threads(int vecs) { return vecs == 2 ? 512 : 1024; }
+
 /// A block walks over many rows, so that the weight's gradient costs it one round of atomics.
 template <typename T, int Vecs>
-__global__ void __launch_bounds__(1024) norm_backward_kernel(NormBackwardArgs args, RowOut out) {
+__global__ void __launch_bounds__(norm_backward_threads(Vecs)) norm_backward_kernel(NormBackwardArgs args, RowOut out) {
+  constexpr bool kFetchesAhead = Vecs <= 2 && sizeof(T) == 2;  // as far as registers allow
+  const float inverse_cols = 1 / static_cast<float>(out.cols);
   Vec weight_gradient[Vecs] = {};
   uint32_t amax = 0;
-  for (int64_t row = blockIdx.x; row < args.input.rows; row += gridDim.x) {
-    if (const int64_t next = row + gridDim.x; threadIdx.x == 0 && next < args.input.rows) {
+  int turn = 0;
+  NormBackwardRow<T, Vecs> ahead(args, kFetchesAhead ? blockIdx.x : args.input.rows);
+  for (int row = blockIdx.x; row < out.rows; row += gridDim.x, turn ^= 1) {
+    if (const int64_t next = row + (kFetchesAhead ? 2 : 1) * gridDim.x; threadIdx.x == 0 && next < out.rows) {
       for (const void* from : {args.input.data, args.gradient.data, args.residual_gradient.data}) {
         if (from != nullptr) prefetch_bytes(static_cast<const T*>(from) + next * out.cols, out.cols * sizeof(T));
       }
     }
-    Stored<T, 8> input[Vecs] = {};
-    Stored<T, 8> gradient[Vecs] = {};
+    const NormBackwardRow<T, Vecs> now = kFetchesAhead ? ahead : NormBackwardRow<T, Vecs>(args, row);
+    if constexpr (kFetchesAhead) ahead = {args, row + gridDim.x};
     Stored<T, 8> weight[Vecs] = {};
-    Stored<T, 8> residual[Vecs] = {};
     float squares = 0;
     float along_input = 0;
 #pragma unroll
     for (int i = 0; i < Vecs; ++i) {
-      if (column_of<Vecs>(i) >= out.cols) continue;
-      const int64_t at = row * out.cols + column_of<Vecs>(i);
-      input[i] = fetch(static_cast<const T*>(args.input.data) + at);
-      gradient[i] = fetch(static_cast<const T*>(args.gradient.data) + at);
-      weight[i] = fetch(static_cast<const T*>(args.weight.data) + column_of<Vecs>(i));
-      if (args.residual_gradient.data != nullptr)
-        residual[i] = fetch(static_cast<const T*>(args.residual_gradient.data) + at);
+      if (column_of<Vecs>(i) < out.cols)
+        weight[i] = fetch(static_cast<const T*>(args.weight.data) + column_of<Vecs>(i));
 #pragma unroll
       for (int j = 0; j < 8; ++j) {
-        squares += input[i][j] * input[i][j];
-        along_input += gradient[i][j] * weight[i][j] * input[i][j];
+        squares += now.input[i][j] * now.input[i][j];
+        along_input += now.gradient[i][j] * weight[i][j] * now.input[i][j];
       }
     }
-    const float scale = 1 / sqrtf(reduce_block(squares, Sum{}) / static_cast<float>(out.cols) + args.epsilon);
-    const float share = reduce_block(along_input, Sum{}) / static_cast<float>(out.cols) * scale * scale;
+    const float2 sums = sum_both_over_block(squares, along_input, turn);
+    const float scale = rsqrtf(sums.x * inverse_cols + args.epsilon);
+    const float share = sums.y * inverse_cols * scale * scale;
     Vec values[Vecs];
 #pragma unroll
     for (int i = 0; i < Vecs; ++i) {
 #pragma unroll
       for (int j = 0; j < 8; ++j) {
-        weight_gradient[i][j] += gradient[i][j] * input[i][j] * scale;
-        values[i][j] = residual[i][j] + (gradient[i][j] * weight[i][j] - input[i][j] * share) * scale;
+        weight_gradient[i][j] += now.gradient[i][j] * now.input[i][j] * scale;
+        values[i][j] = now.residual[i][j] + (now.gradient[i][j] * weight[i][j] - now.input[i][j] * share) * scale;
       }
     }
     amax = max(amax, write_wide_row<T>(out, row, values));
@@ -109,8 +147,12 @@ void CudaBackend::add_norm(const AddNormArgs& args) {
 
 void CudaBackend::norm_backward(const NormBackwardArgs& args) {
   const RowOut out = open_output(args.out, true);
-  const RowGrid shape = row_grid(args.input.rows, out.cols, true);
-  const unsigned resident = context_.multiprocessors * (1024 / shape.grid.threads);
+  RowGrid shape = row_grid(args.input.rows, out.cols, true);
+  if (std::cmp_greater(shape.grid.threads, norm_backward_threads(shape.vecs))) {
+    shape.vecs *= 2;
+    shape.grid.threads = 32 * blocks_for(out.cols / 8, int64_t{32} * shape.vecs);
+  }
+  const unsigned resident = context_.multiprocessors * (norm_backward_threads(shape.vecs) / shape.grid.threads);
   with_row_type(args.input.format, shape.vecs, [&]<typename T, typename V>(T, V) {
     launch(context_, "in a norm's backward pass", norm_backward_kernel<T, V::value>,
            {std::min(shape.grid.blocks.x, resident), shape.grid.threads}, args, out);

@@ -115,46 +115,86 @@ __global__ void __launch_bounds__(kSampleThreads)
 
 constexpr int kLogprobThreads = 1024;
 
+/// The padding is at minus infinity.
+template <typename T>
+__device__ __forceinline__ Vec unpadded(const Stored<T, 8>& logits, int col, int vocabulary) {
+  return col + 8 <= vocabulary ? logits.widen() : tempered(logits, col, vocabulary, 1);
+}
+
+/// `__expf` spends more instructions on subnormals, which can't show here.
+__device__ __forceinline__ float two_to_the(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 /// A block a row. For the gradient's pass, its first `kept` columns wait in shared memory, and the rest in the L2
-/// cache.
+/// cache. Instructions are nearly as scarce as bandwidth, so the temperature is applied only inside the exponential.
 template <typename T>
 __global__ void __launch_bounds__(kLogprobThreads) logprobs_kernel(LogprobArgs args, int kept) {
+  constexpr int kAtOnce = 8 / sizeof(T);  // loads in flight
+  constexpr int kApart = 8 * kLogprobThreads;
   extern __shared__ __align__(16) unsigned char logprob_memory[];
   T* held = reinterpret_cast<T*>(logprob_memory);
   const int64_t row = blockIdx.x;
   const auto cols = static_cast<int>(args.logits.cols);
   T* logits = static_cast<T*>(args.logits.data) + row * cols;
   const float inverse_temperature = 1 / args.temperature;
+  const float to_log2 = inverse_temperature * 1.44269504F;
   const int target = args.targets[row];
-  const float target_value = static_cast<float>(logits[target]) * inverse_temperature;
-  ExpSum total;
-#pragma unroll 4
-  for (int col = 8 * threadIdx.x; col < cols; col += 8 * kLogprobThreads) {
-    const Stored<T, 8> stored = fetch(logits + col);
-    if (col < kept) *reinterpret_cast<Stored<T, 8>*>(held + col) = stored;
-    total.add(tempered(stored, col, args.vocabulary, inverse_temperature));
+  const auto target_logit = static_cast<float>(logits[target]);
+  float largest = -FLT_MAX;
+  float sum = 0;
+  for (int first = 8 * threadIdx.x; first < cols; first += kAtOnce * kApart) {
+    Stored<T, 8> stored[kAtOnce] = {};
+#pragma unroll
+    for (int j = 0; j < kAtOnce; ++j) {
+      if (first + j * kApart < cols) stored[j] = fetch(logits + first + j * kApart);
+    }
+#pragma unroll
+    for (int j = 0; j < kAtOnce; ++j) {
+      const int col = first + j * kApart;
+      if (col >= cols) break;
+      if (col < kept) *reinterpret_cast<Stored<T, 8>*>(held + col) = stored[j];
+      const Vec values = unpadded(stored[j], col, args.vocabulary);
+      const float before = largest;
+#pragma unroll
+      for (int i = 0; i < 8; ++i) largest = fmaxf(largest, values[i]);
+      sum *= two_to_the((before - largest) * to_log2);
+#pragma unroll
+      for (int i = 0; i < 8; ++i) sum += two_to_the((values[i] - largest) * to_log2);
+    }
   }
-  total = total.over_block();
-  const float logprob = total.logprob(target_value);
+  const float top = reduce_block(largest, Max{}, -FLT_MAX);
+  sum = reduce_block(sum * two_to_the((largest - top) * to_log2), Sum{});
+  const float logprob = (target_logit - top) * inverse_temperature - logf(sum);
   if (threadIdx.x == 0) args.logprobs[row] = logprob;
   if (args.objective.advantages == nullptr) return;
 
   const TokenLoss loss = token_loss(args.objective, row, logprob);
   if (threadIdx.x == 0) args.objective.losses[row] = loss.loss;
   const float slope = loss.slope * args.objective.weight * inverse_temperature;
-  const float share = 1 / total.sum;
-  for (int last = cols - 8 - 8 * static_cast<int>(threadIdx.x); last >= 0; last -= 2 * 8 * kLogprobThreads) {
-    const int at[2] = {last, last - 8 * kLogprobThreads};
-    const auto again = [&](int col) { return fetch((col < kept ? held : logits) + col); };
-    const Stored<T, 8> stored[2] = {again(at[0]), again(at[1] >= 0 ? at[1] : at[0])};
+  const float share = 1 / sum;
+  for (int last = cols - 8 - 8 * static_cast<int>(threadIdx.x); last >= 0; last -= kAtOnce * kApart) {
+    Stored<T, 8> stored[kAtOnce] = {};
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      Vec values = tempered(stored[half], at[half], args.vocabulary, inverse_temperature);
+    for (int j = 0; j < kAtOnce; ++j) {
+      if (const int col = last - j * kApart; col >= 0) stored[j] = fetch((col < kept ? held : logits) + col);
+    }
 #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        values[i] = slope * ((at[half] + i == target ? 1.0F : 0.0F) - __expf(values[i] - total.largest) * share);
+    for (int j = 0; j < kAtOnce; ++j) {
+      const int col = last - j * kApart;
+      if (col < 0) break;
+      Vec values = unpadded(stored[j], col, args.vocabulary);
+#pragma unroll
+      for (int i = 0; i < 8; ++i) values[i] = two_to_the((values[i] - top) * to_log2);
+      if (col / 8 == target / 8) {
+#pragma unroll
+        for (int i = 0; i < 8; ++i) values[i] = slope * ((col + i == target ? 1.0F : 0.0F) - values[i] * share);
+      } else {
+#pragma unroll
+        for (int i = 0; i < 8; ++i) values[i] *= -slope * share;
       }
-      if (at[half] >= 0) store(logits + at[half], values);
+      store(logits + col, values);
     }
   }
 }
