@@ -9,14 +9,15 @@ rlbits_library(rlbits_cuda
     experts/quantize_experts.cu
     experts/routing.cu
     experts/sorted_rows.cu
+    experts/spread_rows.cu
     gemm/cublas_plan.cpp
-    gemm/swiglu_gemm_sm90.cu
     gemm/four_bit_matmul.cpp
     gemm/matmul.cpp
     gemm/grouped_gemm_emulated.cu
-    gemm/grouped_gemm_sm90.cu
     gemm/groupwise_matmul.cpp
     gemm/groupwise_passes.cu
+    gemm/persistent/plain_gemm_sm90.cu
+    gemm/persistent/swiglu_gemm_sm90.cu
     gemm/skinny_matmul_sm90.cu
     gemm/skinny_widening_sm90.cu
     gemm/tma_descriptor.cpp

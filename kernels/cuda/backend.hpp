@@ -72,18 +72,17 @@ class CudaBackend final : public Backend {
   /// The operand's multiplied values in BF16, which holds them exactly. `interleaves` orders each eight pairs of
   /// columns as the decode GEMM widens MX weights: the even ones, and then the odd.
   Operand dequantize(const Operand& operand, Scratch& scratch, bool interleaves = false);
-  /// `quantize` for an encoding that is `scaled_groupwise`, by the kernels that suit many rows.
-  void quantize_groupwise(const QuantizedOutput& output);
+  /// `quantize` for an encoding that is `scaled_groupwise`, by the kernels that suit many rows. Scales by row along
+  /// both axes take a pass less where the producer has filled `line_amax`.
+  void quantize_groupwise(const QuantizedOutput& output, const uint32_t* line_amax = nullptr);
+  /// Room for the amax of each row, and then of each column.
+  uint32_t* zeroed_line_amax(const Tensor& wide);
 
  private:
   void* allocate_zeroed(int64_t bytes) override;
 
   /// On the device, cuBLASLt's alpha and beta: alpha is the product of the tensor scales. Null where there are none.
   const float* sum_factors(const MatmulArgs& args);
-
-  /// A matmul with its SwiGLU, forward or backward, in one kernel. Returns false, having done nothing, where that
-  /// doesn't apply or wouldn't pay.
-  bool swiglu_gemm(const MatmulArgs& args);
 
   /// The paths of the recipes whose weights are `scaled_groupwise`.
   Launch plan_groupwise_conversion(std::span<const Conversion> table);

@@ -463,5 +463,21 @@ TEST(ExpertsOnGpu, LargeLayersMatchTheReference) {
   }
 }
 
+// With a width of whole blocks, SwiGLU is inside the matmuls in all of these. Experts have an odd number of tiles, the
+// last of them less than half full, and there are more tiles than a card has multiprocessors.
+TEST(ExpertsOnGpu, LayersWithSwigluInsideMatchTheReference) {
+  RLBITS_NEEDS_GPU();
+  for (const char* name : {"bf16", "fp16", "fp8", "fp8-row", "fp8-block"}) {
+    const Recipe& recipe = *find_recipe(name);
+    for (const LayerCase& c : {LayerCase{1100, 2, 7, 8, 144, 384, true},
+                               {1100, 2, 7, 8, 144, 128, false},
+                               {100, 4, 70, 72, 16, 384, true}}) {
+      SCOPED_TRACE(testing::Message() << name << ' ' << c.tokens << ' ' << c.width);
+      const double tolerance = recipe.quantized() ? layer_tolerance(recipe) / 4 : layer_tolerance(recipe);
+      expect_matches_reference(*gpu(), tolerance, [&](Rig& rig) { expert_layer(rig, recipe, c); });
+    }
+  }
+}
+
 }  // namespace
 }  // namespace rlbits::tests

@@ -24,7 +24,7 @@ TEST(GroupedGemm, GenerationMatchesTheReference) {
     // Each width of the decode GEMM's tile, with experts that outgrow it and others that get nothing; sums of more
     // steps than a ring has stages; short and tall tiles of weights, whose last is partly empty; and then a prefill.
     for (const ExpertProbeShape& shape : {ExpertProbeShape{1, 3, 70, 32, 64},
-                                          {37, 2, 11, 1568, 192},
+                                          {57, 2, 11, 1568, 192},
                                           {130, 3, 9, 416, 320},
                                           {90, 8, 200, 128, 272},
                                           {400, 2, 5, 416, 320}})

@@ -137,6 +137,63 @@ TEST(Matmul, GpuMatchesTheReferenceInAllThreeMatmuls) {
   }
 }
 
+// On Hopper one of the first two candidates is our persistent kernel, and the other is cuBLASLt's.
+TEST(Matmul, BothLeadingCandidatesOfTrainingAgree) {
+  RLBITS_NEEDS_GPU();
+  const std::unique_ptr<Backend> second = open_cuda({.tune = false, .untuned_choice = 1, .use_cudnn = false});
+  for (const char* name : {"bf16", "fp16", "fp8", "fp8-row", "fp8-block"}) {
+    const Recipe& recipe = *find_recipe(name);
+    // Tiles end early along every axis. The last has odd numbers of them, several waves, and split sums.
+    for (const auto& [tokens, outputs, inputs] : {std::array{32, 48, 16}, {224, 592, 576}, {2096, 3088, 1584}}) {
+      Rig one(*gpu());
+      Rig other(*second);
+      linear_layer(one, recipe, tokens, outputs, inputs);
+      linear_layer(other, recipe, tokens, outputs, inputs);
+      for (const auto& [pass, values] : one.results) {
+        EXPECT_LE(relative_error(values, other.results[pass]), recipe.quantized() ? 6e-3 : tolerance_of(recipe.storage))
+            << name << ' ' << tokens << ' ' << pass;
+      }
+    }
+  }
+}
+
+TEST(Matmul, SwigluInsideABlockScaledMatmulGivesWhatItGivesAfterOne) {
+  RLBITS_NEEDS_GPU();
+  const Recipe& recipe = *find_recipe("fp8-block");
+  // These fill a Hopper card. The last tile of tokens is partly empty, and in the second so is the last of columns.
+  for (const auto& [tokens, hidden, width] : {std::array{1504, 16, 2816}, {2576, 1168, 2944}}) {
+    Rig rig(*gpu());
+    const auto expect_same = [&, t = tokens](MatmulArgs args, QuantizedOutput MatmulArgs::*member, int64_t cols,
+                                             bool both) {
+      const auto result = [&] {
+        return rig.arena.quantized_output(rig.poisoned(recipe.storage, t, cols), recipe.gradient, both);
+      };
+      const QuantizedOutput apart = result();
+      const Product product = gpu()->matmul({args.a, args.b, rig.poisoned(recipe.storage, t, args.b.rows)}).product;
+      if (args.gate_up) {
+        gpu()->swiglu_backward({product.values, args.gate_up, apart});
+      } else {
+        gpu()->swiglu({product, apart});
+      }
+      const QuantizedOutput inside = args.*member = result();
+      args.out = rig.poisoned(recipe.storage, t, args.b.rows);
+      gpu()->matmul(args);
+      EXPECT_TRUE(!args.keeps_out || download(*gpu(), args.out) == download(*gpu(), product.values));
+      EXPECT_TRUE(stored_bytes(*gpu(), inside.rowwise) == stored_bytes(*gpu(), apart.rowwise)) << t << ' ' << cols;
+      EXPECT_TRUE(!both || stored_bytes(*gpu(), inside.columnwise) == stored_bytes(*gpu(), apart.columnwise))
+          << t << ' ' << cols;
+    };
+    const Operand input = random_operand(rig, recipe, recipe.train_input, tokens, hidden, false).rowwise;
+    const Operand gate_up = random_operand(rig, recipe, recipe.weight, 2 * width, hidden, false).rowwise;
+    for (const bool trains : {true, false})
+      expect_same({.a = input, .b = gate_up, .keeps_out = trains}, &MatmulArgs::activated, width, trains);
+    expect_same({.a = input,
+                 .b = random_operand(rig, recipe, recipe.weight, hidden, width, true).columnwise,
+                 .gate_up = rig.random(recipe.storage, tokens, 2 * width)},
+                &MatmulArgs::gate_up_gradient, 2 * width, true);
+  }
+}
+
 TEST(Matmul, GpuMatchesTheReferenceAtDecodeSizes) {
   RLBITS_NEEDS_GPU();
   for (const Recipe& recipe : recipes()) {
@@ -200,18 +257,19 @@ TEST(Matmul, EveryDecodeCandidateMatchesTheReference) {
   }
 }
 
-TEST(Matmul, GpuMatchesTheReferenceWithSwigluInside) {
+using SwigluInside = testing::TestWithParam<const char*>;
+INSTANTIATE_TEST_SUITE_P(In, SwigluInside, testing::Values("bf16", "fp16", "fp8", "fp8-row"));
+
+TEST_P(SwigluInside, GpuMatchesTheReference) {
   RLBITS_NEEDS_GPU();
-  for (const char* name : {"bf16", "fp16", "fp8", "fp8-row"}) {
-    const Recipe& recipe = *find_recipe(name);
-    // On Hopper all but the first fill the card, and so take our own kernel. Tiles end early along every axis, and sums
-    // take from one step to several turns of the ring. The third has two bands of tokens, and an empty tile.
-    for (const auto& [tokens, hidden, width] :
-         {std::array{48, 80, 112}, {1504, 16, 2768}, {2688, 208, 2960}, {1504, 1168, 2768}}) {
-      SCOPED_TRACE(testing::Message() << name << ' ' << tokens << ' ' << hidden << ' ' << width);
-      expect_matches_reference(*gpu(), tolerance_of(recipe.storage) * (recipe.quantized() ? 2 : 1),
-                               [&, t = tokens, h = hidden, w = width](Rig& rig) { gated_layer(rig, recipe, t, h, w); });
-    }
+  const Recipe& recipe = *find_recipe(GetParam());
+  // On Hopper all but the first fill the card, and so take our own kernel. Tiles end early along every axis, and sums
+  // take from one step to several turns of the ring. The third has two bands of tokens, and an empty tile.
+  for (const auto& [tokens, hidden, width] :
+       {std::array{48, 80, 112}, {1504, 16, 2768}, {2688, 208, 2960}, {1504, 1168, 2768}}) {
+    SCOPED_TRACE(testing::Message() << tokens << ' ' << hidden << ' ' << width);
+    expect_matches_reference(*gpu(), tolerance_of(recipe.storage) * (recipe.quantized() ? 2 : 1),
+                             [&, t = tokens, h = hidden, w = width](Rig& rig) { gated_layer(rig, recipe, t, h, w); });
   }
 }
 

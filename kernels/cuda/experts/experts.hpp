@@ -6,6 +6,16 @@
 
 namespace rlbits::kernels::cuda {
 
+/// out[row] = weight * source[the row's token].
+struct SpreadRows {
+  Tensor source;
+  ExpertGroups groups;
+  QuantizedOutput out;
+  const float* weights = nullptr;  ///< by pair; 1 where null
+  Tensor others;                   ///< optional sorted rows
+  float* dots = nullptr;           ///< by pair: of the token's row with its row of `others`
+};
+
 class CudaExperts final : public ExpertKernels {
  public:
   explicit CudaExperts(CudaBackend& backend) : backend_(backend), context_(backend.context()) {}
@@ -27,6 +37,8 @@ class CudaExperts final : public ExpertKernels {
   void projection_norm_backward(const ProjectionNormBackwardArgs& args) override;
 
  private:
+  /// For training in 16 bits or in blocks. Returns false, having done nothing, for the rest.
+  bool spread_rows(SpreadRows args);
   /// Zeroes the spare rows of `input` where they would otherwise reach a scale that `output`'s rows share.
   void clear_spare(const Tensor& input, const QuantizedOutput& output, const ExpertGroups& groups);
 

@@ -1,7 +1,7 @@
 // Chooses the kernel for each of the experts' matmuls. On Hopper that is the decode GEMM where experts have few rows,
-// and else the grouped GEMM. What neither takes is emulated, and so gets no speed verdict.
+// and else the persistent GEMM. What neither takes is emulated, and so gets no speed verdict.
 #include "kernels/cuda/experts/experts.hpp"
-#include "kernels/cuda/gemm/grouped_gemm.hpp"
+#include "kernels/cuda/gemm/persistent/persistent_gemm.hpp"
 #include "kernels/cuda/gemm/skinny_matmul.hpp"
 
 namespace rlbits::kernels::cuda {
@@ -9,7 +9,10 @@ namespace {
 
 /// Returns what the time is worth.
 Execution run_grouped(const Context& context, const GroupedGemm& gemm, Execution wanted) {
-  if (wanted == Execution::Native && hopper_grouped_gemm(context, gemm)) return wanted;
+  if (wanted == Execution::Native && persistent_gemm_applies(context, gemm)) {
+    persistent_gemm(context, gemm);
+    return wanted;
+  }
   emulated_grouped_gemm(context, gemm);
   return Execution::Emulated;
 }
@@ -31,7 +34,9 @@ MatmulResult CudaExperts::grouped_matmul(const GroupedMatmulArgs& args) {
                    .fast_accumulation = args.fast_accumulation,
                    .generation = args.generation,
                    .activated = args.activated,
-                   .keeps_out = args.keeps_out};
+                   .keeps_out = args.keeps_out,
+                   .gate_up = args.gate_up,
+                   .gate_up_gradient = args.gate_up_gradient};
   const bool few = groups.pairs() <= int64_t{kWidestShared} * groups.experts;
   if (result.execution != Execution::Emulated && (few || skinny_has_no_rival(first)) &&
       skinny_applies(context_, first, args.b.stride)) {
@@ -43,7 +48,13 @@ MatmulResult CudaExperts::grouped_matmul(const GroupedMatmulArgs& args) {
       return result;
     }
   } else {
-    result.execution = run_grouped(context_, {args.a, args.b.first, args.out, groups, args.b.stride}, result.execution);
+    const GroupedGemm gemm{args.a, args.b.first, args.out, groups, args.b.stride};
+    const QuantizedOutput& fused = args.gate_up ? args.gate_up_gradient : args.activated;
+    if (result.execution == Execution::Native && fused.wide) {
+      clear_spare(fused.wide, fused, groups);
+      if (swiglu_gemm(backend_, gemm, first)) return result;
+    }
+    result.execution = run_grouped(context_, gemm, result.execution);
   }
   if (args.activated.wide) {
     clear_spare(args.out, args.activated, groups);

@@ -109,6 +109,7 @@ __global__ void __launch_bounds__(256)
 }  // namespace
 
 void CudaExperts::permute(const PermuteArgs& args) {
+  if (spread_rows({args.input, args.groups, args.out})) return;
   const RowOut out = backend_.open_output(args.out, false);
   RowGrid shape = row_grid(out.rows, out.cols, out.needs_whole_rows());
   shape.grid.early = starts_early(args.groups.tokens);
@@ -133,6 +134,10 @@ void CudaExperts::combine_backward(const CombineBackwardArgs& args) {
   for (const bool shared : {false, true}) {
     const QuantizedOutput& output = shared ? args.shared_gradient : args.rows_gradient;
     if (!output.wide) continue;
+    const CombineArgs& forward = args.forward;
+    if (!shared &&
+        spread_rows({args.gradient, forward.groups, output, forward.weights, forward.rows, args.weight_gradients}))
+      continue;
     if (!shared) backend_.zero(args.weight_gradients, args.forward.groups.pairs() * bytes_of(Format::F32));
     const RowOut out = backend_.open_output(output, false);
     const RowGrid shape = row_grid(out.rows, out.cols, true);

@@ -34,14 +34,13 @@ __global__ void __launch_bounds__(kEmulatedThreads) emulated_grouped_kernel(cons
   __shared__ __align__(16) EmulatedTile a_tile;
   __shared__ __align__(16) EmulatedTile b_tile;
   const int32_t* offsets = g.groups.offsets;
-  const ExpertTile tile = g.divides_sum
-                              ? ExpertTile{static_cast<int>(blockIdx.z), static_cast<int>(blockIdx.x) * kEmulatedSide,
-                                           static_cast<int>(g.a.rows)}
-                              : find_expert_tile(offsets, g.groups.experts, kEmulatedSide, blockIdx.x);
+  const ExpertTile tile = g.adds ? ExpertTile{static_cast<int>(blockIdx.z),
+                                              static_cast<int>(blockIdx.x) * kEmulatedSide, static_cast<int>(g.a.rows)}
+                                 : find_expert_tile(offsets, g.groups.experts, kEmulatedSide, blockIdx.x);
   if (tile.expert < 0) return;
   const Operand b = g.b_stride.advance(g.b, tile.expert);
-  const int begin = g.divides_sum ? offsets[tile.expert] : 0;
-  const int end = g.divides_sum ? offsets[tile.expert + 1] : static_cast<int>(g.a.cols);
+  const int begin = g.adds ? offsets[tile.expert] : 0;
+  const int end = g.adds ? offsets[tile.expert + 1] : static_cast<int>(g.a.cols);
   const int down = threadIdx.x / (kEmulatedSide / 4) * 4;
   const int across = threadIdx.x % (kEmulatedSide / 4) * 4;
   Floats<4> sums[4] = {};
@@ -71,7 +70,7 @@ __global__ void __launch_bounds__(kEmulatedThreads) emulated_grouped_kernel(cons
 #pragma unroll
     for (int j = 0; j < 4; ++j) sums[i][j] = sums[i][j] * of_row * of_columns[j];
     const int64_t at = tile.expert * g.out_stride + row * g.out.cols + col;
-    if (g.divides_sum) {
+    if (g.adds) {
       add_atomically(static_cast<float*>(g.out.data) + at, sums[i]);
     } else {
       store_as(g.out.format, g.out.data, at, sums[i]);
@@ -86,8 +85,8 @@ void emulated_grouped_gemm(const Context& context, const GroupedGemm& gemm) {
     throw CudaError("the sides of an expert's matrices must be multiples of 8");
   const ExpertGroups& groups = gemm.groups;
   // Each expert may end in a tile that is partly empty.
-  const dim3 blocks(blocks_for(gemm.a.rows, kEmulatedSide) + (gemm.divides_sum ? 0 : groups.experts),
-                    blocks_for(gemm.b.rows, kEmulatedSide), gemm.divides_sum ? groups.experts : 1);
+  const dim3 blocks(blocks_for(gemm.a.rows, kEmulatedSide) + (gemm.adds ? 0 : groups.experts),
+                    blocks_for(gemm.b.rows, kEmulatedSide), gemm.adds ? groups.experts : 1);
   launch(context, "in an emulated grouped matmul", emulated_grouped_kernel, {blocks, kEmulatedThreads}, gemm);
 }
 

@@ -82,15 +82,6 @@ __device__ __forceinline__ void copy_tile(void* to, const CUtensorMap& map, int 
       : "memory");
 }
 
-/// A plain tile, read once and put at the same place in both blocks of a cluster. Each counts it on its own `done`.
-__device__ __forceinline__ void copy_tile_to_pair(void* to, const CUtensorMap& map, int byte, int row, Barrier& done) {
-  asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
-      "[%0], [%1, {%2, %3, %4, %4}], [%5], %6;" ::"r"(shared_address(to)),
-      "l"(&map), "r"(byte), "r"(row), "r"(0), "r"(shared_address(&done)), "h"(uint16_t{0b11})
-      : "memory");
-}
-
 __device__ __forceinline__ void copy_bytes(void* to, const void* from, int bytes, Barrier& done) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
                    shared_address(to)),

@@ -1,5 +1,6 @@
 // Runs a matmul in its own format where the card or our own kernel can, and else emulates that exactly in BF16.
 #include "kernels/cuda/backend.hpp"
+#include "kernels/cuda/gemm/persistent/persistent_gemm.hpp"
 #include "kernels/cuda/gemm/tma_descriptor.hpp"
 #include "kernels/cuda/gemm/tuner.hpp"
 #include "kernels/formats/widened_mx.hpp"
@@ -23,7 +24,7 @@ MatmulResult CudaBackend::matmul(const MatmulArgs& args) {
                       execution(args.b.encoding, args.generation)};
   if (widened && result.execution != Execution::Software)
     throw CudaError("only our decode GEMM takes widened MX tokens");
-  if (result.execution == Execution::Native && swiglu_gemm(args)) return result;
+  if (result.execution == Execution::Native && swiglu_gemm(*this, as_one_group(args), args)) return result;
   const bool skinny = result.execution != Execution::Emulated && skinny_applies(context_, args);
   if (scaled_groupwise(args.b.encoding.scaling) && !skinny) return groupwise_matmul(args);
   if (four_bit(args.b.encoding.format) && !skinny) return four_bit_matmul(args);

@@ -29,14 +29,17 @@ CUtensorMap tma_descriptor(const Operand& operand, const TmaLayout& layout) {
   const auto wide = [](int64_t value) { return static_cast<cuuint64_t>(value); };
   const auto small = [](int64_t value) { return static_cast<cuuint32_t>(value); };
   const int64_t row_bytes = operand.bytes() / stored_rows(operand);
-  const std::array sizes{wide(row_bytes), wide(layout.rows), wide(layout.halves), wide(layout.groups)};
+  const int64_t size = layout.floats ? sizeof(float) : 1;
+  const std::array sizes{wide(row_bytes / size), wide(layout.rows), wide(layout.halves), wide(layout.groups)};
   const std::array strides{wide(row_bytes), wide(layout.half_stride * row_bytes), wide(layout.group_bytes)};
-  const std::array box{small(kStepBytes), small(layout.box_rows), small(layout.halves), small(layout.box_groups)};
+  const std::array box{small(kStepBytes / size), small(layout.box_rows), small(layout.halves),
+                       small(layout.box_groups)};
   const std::array<cuuint32_t, 4> every{1, 1, 1, 1};
   CUtensorMap map;
-  if (encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 4, operand.data, sizes.data(), strides.data(), box.data(),
-             every.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) != CUDA_SUCCESS) {
+  if (encode(&map, layout.floats ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT8, 4, operand.data,
+             sizes.data(), strides.data(), box.data(), every.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+             CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) != CUDA_SUCCESS) {
     throw CudaError("the driver refused a tensor map");
   }
   return map;

@@ -22,6 +22,7 @@ struct TmaLayout {
   int64_t groups = 1;
   int64_t box_groups = 1;
   int64_t group_bytes = 0;  ///< from one group to the next
+  bool floats = false;      ///< in place of bytes, so that a copy can add
 };
 
 /// Rows are those of the operand as it is stored. What a copy reads past an edge is zero.

@@ -6,12 +6,13 @@
 #include <numeric>
 
 #include "kernels/cuda/backend.hpp"
+#include "kernels/cuda/gemm/persistent/persistent_gemm.hpp"
 
 namespace rlbits::kernels::cuda {
 namespace {
 
 /// Changes whenever a stored choice would mean something else.
-constexpr int kTuningVersion = 3;
+constexpr int kTuningVersion = 4;
 /// Follows the name of a stored choice that `retune` made.
 constexpr const char* kInAStep = ",step";
 
@@ -48,6 +49,12 @@ std::vector<double> race(cudaStream_t stream, const std::vector<Launch>& graphs,
 }
 
 bool decodes(const MatmulArgs& args) { return args.generation && args.a.rows <= kDecodeRows; }
+
+/// Scales by row beside one by tensor are left out, as there the caller applies the rows' after cuBLASLt.
+bool persistent_competes(const Context& context, const MatmulArgs& args, bool factors) {
+  const bool mixed = args.a.encoding.scaling == Scaling::Row && args.b.encoding.scaling == Scaling::Tensor;
+  return !decodes(args) && !factors && !mixed && persistent_gemm_applies(context, as_one_group(args));
+}
 
 /// The matmul as it is timed: into a spare output, and for a few rows over enough copies of the weights that none is
 /// still in the cache at its next turn, as in a real decode step.
@@ -167,15 +174,21 @@ void MatmulPlans::retune(const Launch& step) {
 void MatmulPlans::launch(const CublasPlan& plan, const MatmulChoice& choice, const MatmulArgs& args,
                          const float* factors) const {
   if (choice.is_ours()) return skinny_matmul(backend_.context(), args, choice.skinny);
+  if (choice.persistent != 0) return persistent_gemm(backend_.context(), as_one_group(args));
   plan.run(choice.algorithm, args, factors);
 }
 
-std::vector<MatmulChoice> MatmulPlans::candidates(const CublasPlan& plan, const MatmulArgs& args) const {
+std::vector<MatmulChoice> MatmulPlans::candidates(const CublasPlan& plan, const MatmulArgs& args, bool factors) const {
   std::vector<MatmulChoice> choices;
   for (const SkinnyShape& shape : skinny_shapes(backend_.context(), args)) choices.push_back({.skinny = shape});
   const bool ragged_blocks = args.a.encoding.scaling == Scaling::Block && args.a.rows % 4 != 0;  // for cuBLASLt
   if (!choices.empty() && (skinny_has_no_rival(args) || ragged_blocks)) return choices;
   for (const cublasLtMatmulAlgo_t& algorithm : plan.candidates(args)) choices.push_back({algorithm});
+  if (persistent_competes(backend_.context(), args, factors)) {
+    // Only with block scales is it the likeliest.
+    const bool leads = choices.empty() || args.a.encoding.scaling == Scaling::Block;
+    choices.insert(choices.begin() + (leads ? 0 : 1), {.persistent = 1});
+  }
   if (!choices.empty()) return choices;
   throw CudaError(fmt::format("cuBLASLt has no {} matmul of {} by {} by {} on this card",
                               precision_of(args.a.encoding, args.b.encoding), args.a.rows, args.b.rows, args.a.cols));
@@ -186,12 +199,13 @@ MatmulPlan MatmulPlans::make_plan(const Key& key, const MatmulArgs& args, const 
   MatmulChoice& choice = plan.choice;
   plan.name = fmt::format("{}", fmt::join(key, ","));
   const auto usable = [&] {
+    if (choice.persistent != 0) return persistent_competes(backend_.context(), args, factors != nullptr);
     if (!choice.is_ours()) return plan.cublas.accepts(choice.algorithm, args);
     return std::ranges::count(skinny_shapes(backend_.context(), args), choice.skinny) > 0;
   };
   const std::span stored = std::as_writable_bytes(std::span(&choice, 1));
   const bool cached = (cache_.find(plan.name + kInAStep, stored) || cache_.find(plan.name, stored)) && usable();
-  std::vector<MatmulChoice> choices = cached ? std::vector{choice} : candidates(plan.cublas, args);
+  std::vector<MatmulChoice> choices = cached ? std::vector{choice} : candidates(plan.cublas, args, factors != nullptr);
   if (args.b.encoding.format == Format::Tf32)
     plan.fell_back_to_fp32 = !keep_tf32_choices(backend_, plan.cublas, args, choices);
   if (tune_ && choices.size() > 1) choices = fastest(plan.cublas, choices, args, factors);

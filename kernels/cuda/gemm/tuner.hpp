@@ -1,4 +1,4 @@
-// Finds the fastest way to run each shape of matmul, among cuBLASLt's algorithms and our own decode kernel.
+// Finds the fastest way to run each shape of matmul, among cuBLASLt's algorithms and our own kernels.
 #pragma once
 
 #include <array>
@@ -14,7 +14,8 @@ class CudaBackend;
 
 struct MatmulChoice {
   cublasLtMatmulAlgo_t algorithm{};
-  SkinnyShape skinny{};  ///< our kernel, where it has any rows
+  SkinnyShape skinny{};    ///< our kernel, where it has any rows
+  int32_t persistent = 0;  ///< 1 for our kernel of training and prefill
 
   [[nodiscard]] bool is_ours() const { return skinny.rows > 0; }
 };
@@ -46,7 +47,8 @@ class MatmulPlans {
   using Key = std::array<int64_t, 13>;
   static Key key_of(const MatmulArgs& args, bool factors);
   MatmulPlan make_plan(const Key& key, const MatmulArgs& args, const float* factors);
-  [[nodiscard]] std::vector<MatmulChoice> candidates(const CublasPlan& plan, const MatmulArgs& args) const;
+  [[nodiscard]] std::vector<MatmulChoice> candidates(const CublasPlan& plan, const MatmulArgs& args,
+                                                     bool factors) const;
   /// Those that are near the fastest, that one first.
   std::vector<MatmulChoice> fastest(const CublasPlan& plan, const std::vector<MatmulChoice>& choices,
                                     const MatmulArgs& args, const float* factors);

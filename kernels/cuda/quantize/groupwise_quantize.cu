@@ -111,7 +111,13 @@ bool extend_run(ExpertWeights& run, const Conversion& job) {
 
 }  // namespace
 
-void CudaBackend::quantize_groupwise(const QuantizedOutput& output) {
+uint32_t* CudaBackend::zeroed_line_amax(const Tensor& wide) {
+  uint32_t* line_amax = partials_.get<uint32_t>(wide.rows + wide.cols);
+  zero(line_amax, (wide.rows + wide.cols) * int64_t{sizeof(uint32_t)});
+  return line_amax;
+}
+
+void CudaBackend::quantize_groupwise(const QuantizedOutput& output, const uint32_t* line_amax) {
   const Tensor& wide = output.wide;
   if (wide.cols % 8 != 0) throw CudaError("a quantised tensor needs rows of a multiple of 8");
   const bool by_row = output.rowwise.encoding.scaling == Scaling::Row;
@@ -128,10 +134,10 @@ void CudaBackend::quantize_groupwise(const QuantizedOutput& output) {
       return launch(context_, "quantising whole tiles", whole_tiles_kernel<T>, tiles, wide.as<const T>(),
                     output.rowwise);
     }
-    uint32_t* line_amax = by_row ? partials_.get<uint32_t>(wide.rows + wide.cols) : nullptr;
-    if (by_row) {
-      zero(line_amax, (wide.rows + wide.cols) * int64_t{sizeof(uint32_t)});
-      launch(context_, "finding each line's amax", line_amax_kernel<T>, tiles, wide, line_amax);
+    if (by_row && line_amax == nullptr) {
+      uint32_t* found = zeroed_line_amax(wide);
+      launch(context_, "finding each line's amax", line_amax_kernel<T>, tiles, wide, found);
+      line_amax = found;
     }
     launch(context_, "quantising tiles groupwise",
            output.rowwise.encoding.format == Format::I8 ? groupwise_tiles_kernel<T, true>
