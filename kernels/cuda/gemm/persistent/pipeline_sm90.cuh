@@ -18,7 +18,7 @@ struct GemmMaps {
 
 /// A step's block scales. Of `b` there is one for each column where a kind adds, and else one for each 128.
 template <typename G>
-struct StepScales {
+struct PromotionScales {
   alignas(16) float rows[G::kBlockwise ? kGemmRows : 1];
   alignas(16) float columns[G::kBlockwise && G::kAdds ? G::kProducts : 2];
 };
@@ -30,7 +30,7 @@ struct RingState {
 
   Barrier full[G::kStages];
   Barrier empty[G::kStages];
-  StepScales<G> scales[G::kStages];
+  PromotionScales<G> scales[G::kStages];
   GemmTile tiles[kTiles];  ///< each comes with its first stage
 };
 
@@ -45,7 +45,7 @@ struct GemmRing {
   [[nodiscard]] __device__ __forceinline__ unsigned char* a() const { return memory + stage * G::kStageBytes; }
   [[nodiscard]] __device__ __forceinline__ unsigned char* b() const { return a() + kGemmRows * kStepBytes; }
   [[nodiscard]] __device__ __forceinline__ Barrier& full() const { return state->full[stage]; }
-  [[nodiscard]] __device__ __forceinline__ StepScales<G>& scales() const { return state->scales[stage]; }
+  [[nodiscard]] __device__ __forceinline__ PromotionScales<G>& scales() const { return state->scales[stage]; }
   [[nodiscard]] __device__ __forceinline__ GemmTile& tile(unsigned count) const {
     return state->tiles[count % RingState<G>::kTiles];
   }
@@ -132,7 +132,7 @@ class Feeder {
 
   /// Also opens the stage.
   __device__ __forceinline__ void feed_scales(const GemmTile& tile, int step) {
-    StepScales<G>& scales = ring_.scales();
+    PromotionScales<G>& scales = ring_.scales();
     const int rows = (p_.tiling.rows + 3) & ~3;  // of scales in a step; columns come in eights
     const int of_rows = 4 * min(kGemmRows, rows - tile.row);
     if constexpr (G::kAdds) {
@@ -230,7 +230,7 @@ __device__ __forceinline__ void promote_step(GemmRing<G>& ring, int warp, bool l
   constexpr bool kScalesColumns = G::kBlockwise && G::kAdds;
   constexpr int kEarly = 8;  // of the columns' pairs of scales; there are no registers for all
   const GemmRing<G> now = ring;
-  const StepScales<G>& scales = now.scales();
+  const PromotionScales<G>& scales = now.scales();
   const int row = 16 * warp + threadIdx.x % 32 / 4;
   ring.advance();
 #pragma unroll
