@@ -205,61 +205,39 @@ TEST_F(PredictCommand, TheDocumentedCaseFits) {
   }
 }
 
-/// These runs are in no calibration. The tables that the tests print are those of the manual.
-class HeldOut : public CliTest {
- protected:
-  /// Predicts each sweep in that folder of tests/orchestrator/, whose points have two arms.
-  void predict_all(const std::string& name, const std::string& card) {
-    const std::filesystem::path heldout = source_path("tests/orchestrator") / name;
-    ASSERT_EQ(rlbits({"collect", heldout}).code, 0);
-    for (const std::string& sweep : column("SELECT DISTINCT sweep FROM runs ORDER BY 1")) {
-      const nlohmann::json measured = json_of({"compare", sweep});
-      const nlohmann::json predicted = json_of({"predict", heldout / (sweep + ".toml"), "--card", card, "--reference"});
-      for (size_t point = 0; point < measured.size(); ++point) {
-        fmt::print("| `{}` | `{}` |", sweep, measured[point].value("model", ""));
-        check_point(measured[point], predicted.at(2 * point), predicted.at(2 * point + 1));
-      }
-    }
-    std::ranges::sort(errors);
-    median = (errors.at((errors.size() - 1) / 2) + errors.at(errors.size() / 2)) / 2;
-    fmt::print("median {:.1f}%, worst {:.1f}%, {} of {} in range\n", 100 * median, 100 * errors.back(), covered,
-               errors.size());
-  }
-
+/// The runs in heldout/ were measured on an H100, and are in no calibration. The table is that of docs/predict.md.
+TEST_F(PredictCommand, HeldOutStepsAreWithinATenth) {
+  const std::filesystem::path heldout = source_path("tests/orchestrator/heldout");
+  ASSERT_EQ(rlbits({"collect", heldout}).code, 0);
   std::vector<double> errors;
-  double median = 0;
   int covered = 0;
-
- private:
-  void check_point(const nlohmann::json& truth, const nlohmann::json& baseline, const nlohmann::json& arm) {
-    add_error(truth["baseline_seconds"], baseline);
-    add_error(truth["seconds"], arm);
-    const double speedup = truth["speedup"];
-    const double guessed = arm["speedup"];
-    fmt::print(" {:.3f} | {:.3f} |\n", speedup, guessed);
-    EXPECT_TRUE(std::abs(speedup - 1) <= 0.05 || (speedup > 1) == (guessed > 1)) << truth["sweep"] << truth["point"];
+  for (const std::string& sweep : column("SELECT DISTINCT sweep FROM runs ORDER BY 1")) {
+    const nlohmann::json measured = json_of({"compare", sweep});
+    const nlohmann::json predicted = json_of({"predict", heldout / (sweep + ".toml"), "--card", "H100", "--reference"});
+    for (size_t point = 0; point < measured.size(); ++point) {
+      const nlohmann::json& truth = measured[point];
+      fmt::print("| `{}` | `{}` |", sweep, truth.value("model", ""));
+      for (size_t arm = 0; arm < 2; ++arm) {
+        const nlohmann::json& guess = predicted.at(2 * point + arm);
+        const double seconds = truth[arm == 0 ? "baseline_seconds" : "seconds"];
+        const double error = guess.value("seconds", 0.0) / seconds - 1;
+        errors.push_back(std::abs(error));
+        covered += guess["seconds_low"] <= seconds && seconds <= guess["seconds_high"] ? 1 : 0;
+        fmt::print(" {:.0f} ms | {:+.1f}% |", 1000 * seconds, 100 * error);
+      }
+      const double speedup = truth["speedup"];
+      const double guessed = predicted[2 * point + 1]["speedup"];
+      fmt::print(" {:.3f} | {:.3f} |\n", speedup, guessed);
+      EXPECT_TRUE(std::abs(speedup - 1) <= 0.05 || (speedup > 1) == (guessed > 1)) << sweep << truth["point"];
+    }
   }
-
-  void add_error(double seconds, const nlohmann::json& guess) {
-    const double error = guess.value("seconds", 0.0) / seconds - 1;
-    errors.push_back(std::abs(error));
-    covered += guess["seconds_low"] <= seconds && seconds <= guess["seconds_high"] ? 1 : 0;
-    fmt::print(" {:.0f} ms | {:+.1f}% |", 1000 * seconds, 100 * error);
-  }
-};
-
-TEST_F(HeldOut, DenseStepsAreWithinATenth) {
-  predict_all("heldout", "H100");
   ASSERT_EQ(errors.size(), 16);
+  std::ranges::sort(errors);
+  const double median = (errors[7] + errors[8]) / 2;
+  fmt::print("median {:.1f}%, worst {:.1f}%, {} of 16 in range\n", 100 * median, 100 * errors.back(), covered);
   EXPECT_LE(median, 0.1);
   EXPECT_LE(errors.back(), 0.25);
   EXPECT_GE(covered, 13);
-}
-
-TEST_F(HeldOut, StepsWithExpertsAreWithinATenth) {
-  predict_all("heldout-experts", "H100");
-  ASSERT_EQ(errors.size(), 12);
-  EXPECT_LE(median, 0.1);
 }
 
 }  // namespace

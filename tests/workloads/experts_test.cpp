@@ -287,6 +287,27 @@ TEST_P(ExpertModel, SkewLoadsTheExpertsByItsZipfLaw) {
   EXPECT_LT(touched[1], touched[0]);
 }
 
+TEST(RandomExperts, TheSamplesOfOnePromptChooseIndependentlyInAWideModel) {
+  Job job = expert_job("fp32");
+  job.settings.workload = "generate";
+  job.settings.prompts = 1;
+  job.settings.samples_per_prompt = job.settings.response_tokens = 16;
+  job.settings.prompt_tokens = 64;
+  job.settings.response_lengths = "constant";
+  job.settings.temperature = 1;
+  ModelShape& shape = job.model.shape;
+  shape.hidden = 1024;
+  shape.heads = shape.hidden / shape.head_dim;
+  MoeShape& moe = *shape.moe;
+  moe.layers.assign(shape.layers = 4, {.sparse = true});
+  moe.experts = 32;
+  moe.active = 2;
+  const std::unique_ptr<Workload> workload = make_workload(cpu(), job);
+  Recorder recorder(cpu());
+  const double touched = recorder.finish(workload->step(0, recorder)).metrics.at("experts_touched");
+  EXPECT_NEAR(touched / experts_touched(expert_chances(moe, 0), 16), 1, 0.15);
+}
+
 TEST_P(ExpertModel, FloorsCountTheExpertsThatAStepTouched) {
   Job job = brief_expert_job("fp32");
   job.settings.response_lengths = "constant";

@@ -1,5 +1,8 @@
 #include "workloads/llm/model/policy.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 #include "kernels/collectives/heartbeat.hpp"
 #include "workloads/llm/seeds.hpp"
 
@@ -8,13 +11,26 @@ namespace rlbits::workloads {
 using kernels::Format;
 using kernels::Tensor;
 
+namespace {
+
+/// Random attention averages its context, and in a wide model that average soon outweighs the token itself. All the
+/// samples of a prompt would then choose the same experts, and a decode step would read too few. So beside experts,
+/// attention's output starts small: its gain grows with the width, and this takes that growth away and a little more.
+float initial_deviation(const ModelShape& shape, const Parameter& parameter) {
+  constexpr float kHarmlessWidth = 128;
+  if (!shape.moe || parameter.site != "attention_out") return kInitialDeviation;
+  return kInitialDeviation * std::min(1.0F, std::pow(kHarmlessWidth / static_cast<float>(shape.hidden), 1.5F));
+}
+
+}  // namespace
+
 void load_part(kernels::Backend& backend, const Job& job, const Parameter& parameter, const Parameter::Part& part,
                int64_t offset, const Tensor& out) {
   kernels::note_progress();
   if (job.checkpoint.empty()) {
     const bool norm = parameter.kind == Parameter::Kind::Norm;
     backend.fill_random(out, seed_for(job.settings.seed, Stream::Weights, offset), norm ? 1 : 0,
-                        norm ? 0 : kInitialDeviation);
+                        norm ? 0 : initial_deviation(job.model.shape, parameter));
   } else {
     kernels::upload(backend, out, read_tensor(job.checkpoint.at(parameter.tensor_name(part, parameter.expert))));
   }
