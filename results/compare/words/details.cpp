@@ -80,10 +80,12 @@ std::string bottleneck_clause(const Comparison& comparison) {
 
 std::string tokens_clause(const Comparison& comparison) {
   if (!comparison.unequal_tokens) return "";
-  return fmt::format(
-      "The arms generated different numbers of tokens ({} per step against {}), so they are compared at equal tokens{}",
-      with_commas(comparison.tokens.arm.value_or(0)), with_commas(comparison.tokens.baseline.value_or(0)),
-      comparison.token_cost ? "" : ", allowing for any fraction of the cost being fixed");
+  const std::string ours = with_commas(comparison.tokens.arm.value_or(0));
+  const std::string theirs = with_commas(comparison.tokens.baseline.value_or(0));
+  return fmt::format("The arms generated different numbers of tokens ({}), so they are compared at equal tokens{}",
+                     ours == theirs ? fmt::format("though {} per step on average in both", ours)
+                                    : fmt::format("{} per step against {}", ours, theirs),
+                     comparison.token_cost ? "" : ", allowing for any fraction of the cost being fixed");
 }
 
 std::string token_cost_clause(const Comparison& comparison) {
