@@ -80,8 +80,10 @@ std::optional<double> median_seconds(const Repeats& repeats, const std::string& 
 
 void observe(const Repeats& repeats, const Card& card, std::vector<Observation>& observations) {
   const workloads::Settings& settings = repeats.job.settings;
+  double experts = 0;
+  for (const RunTimings* run : repeats.runs) experts += run->experts_touched / static_cast<double>(repeats.runs.size());
   std::map<std::pair<std::string, std::string>, Cost> timed;
-  for (const PartCost& part : step_costs(repeats.job, card)) {
+  for (const PartCost& part : step_costs(repeats.job, card, experts)) {
     if (!emulated_precision(settings, part.phase, card).empty()) continue;
     timed[{part.phase, settings.time_subphases ? part.subphase : ""}].add(part.cost);
   }

@@ -74,11 +74,11 @@ class RankCosts {
   [[nodiscard]] const workloads::BatchPlan& plan() const { return plan_; }
 
   /// Of the parts from `first` to `last`.
-  [[nodiscard]] std::map<StepPart, Cost> parts(StepPart first, StepPart last) const {
+  [[nodiscard]] std::map<StepPart, Cost> parts(StepPart first, StepPart last, double decoded_experts = 0) const {
     std::map<StepPart, Cost> costs;
     workloads::BatchPlan plan = plan_;
     if (last < StepPart::Logprob) plan.updates.clear();  // listing them takes most of the time
-    for (const workloads::StepPasses& passes : step_ops(job_, plan)) {
+    for (const workloads::StepPasses& passes : step_ops(job_, plan, {.decode = decoded_experts})) {
       if (passes.part < first || passes.part > last) continue;
       Cost cost;
       for (const StepOp& op : passes.ops) op.op == KernelOp::Convert ? add_conversion(cost, op) : add_kernel(cost, op);
@@ -205,13 +205,13 @@ Cost joined(Cost cost, const Cost& more) {
 
 }  // namespace
 
-std::vector<PartCost> step_costs(const workloads::Job& job, const Card& card) {
+std::vector<PartCost> step_costs(const workloads::Job& job, const Card& card, double decoded_experts) {
   const workloads::Settings& settings = job.settings;
   if (workloads::workload_info(settings).is_kernels_alone()) return RankCosts(job, card).kernels_alone();
   const bool whole = workloads::workload_info(settings).is_whole_step();
   const RankCosts generator(generator_share(job), card);
   const Communication links(job, card);
-  std::map<StepPart, Cost> costs = generator.parts(StepPart::Reshard, StepPart::Decode);
+  std::map<StepPart, Cost> costs = generator.parts(StepPart::Reshard, StepPart::Decode, decoded_experts);
   const int64_t responses = generator.plan().response_tokens();
   std::vector<PartCost> parts;
   if (workloads::reshards(settings)) {

@@ -17,8 +17,9 @@ struct PartCost {
   Cost cost;
 };
 
-/// On the busiest rank, in the order of a step. For the kernels workload, each kernel is a part.
-std::vector<PartCost> step_costs(const workloads::Job& job, const Card& card);
+/// On the busiest rank, in the order of a step. For the kernels workload, each kernel is a part. `decoded_experts` is
+/// how many experts a run's decode steps touched, or 0 for as many as independent tokens would.
+std::vector<PartCost> step_costs(const workloads::Job& job, const Card& card, double decoded_experts = 0);
 
 /// The precision in which the card can only emulate this phase's matmuls, so that no time is true. Empty for none.
 std::string emulated_precision(const workloads::Settings& settings, std::string_view phase, const Card& card);

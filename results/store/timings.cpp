@@ -25,6 +25,7 @@ void add_mean_times(RunTimings& run, const std::vector<StepEvent>& steps) {
   const auto count = static_cast<double>(steps.size());
   for (const auto& step : steps) {
     if (step.tokens) run.tokens = run.tokens.value_or(0) + static_cast<double>(*step.tokens) / count;
+    if (step.metrics.contains("experts_touched")) run.experts_touched += step.metrics.at("experts_touched") / count;
     for (const auto& phase : step.phases) {
       run.seconds[{phase.name, ""}] += phase.seconds / count;
       for (const auto& part : phase.subphases) run.seconds[{phase.name, part.name}] += part.seconds / count;
@@ -55,12 +56,16 @@ std::vector<RunTimings> measured_timings(const Database& database, const std::st
                   "UNION ALL SELECT phase, subphase, avg(subphases.seconds) FROM steps CROSS JOIN subphases "
                   "USING (run_id, step) WHERE steps.run_id = ?1 AND NOT warmup GROUP BY phase, subphase");
   Statement emulated(connection, "SELECT phase FROM matmuls WHERE run_id = ? AND execution = 'emulated'");
+  Statement experts(connection,
+                    "SELECT avg(value) FROM steps CROSS JOIN metrics USING (run_id, step) "
+                    "WHERE steps.run_id = ? AND NOT warmup AND name = 'experts_touched'");
   std::vector<RunTimings> runs;
   for (row.bind(gpu, most); row.next();) {
     const auto id = row.text(0);
     auto& run = runs.emplace_back(RunTimings{row.text(1), row.text(2), gpu, row.text(3)});
     add_figures(run, nlohmann::json::parse(row.text(4), nullptr, false));
     if (tokens.bind(id).next()) run.tokens = tokens.optional_real(0);
+    if (experts.bind(id).next()) run.experts_touched = experts.optional_real(0).value_or(0);
     for (times.bind(id); times.next();) run.seconds[{times.text(0), times.text(1)}] = times.real(2);
     for (emulated.bind(id); emulated.next();) run.emulated_phases.insert(emulated.text(0));
   }

@@ -24,6 +24,7 @@ struct RunTimings {
   /// By phase and subphase. The whole phase has an empty subphase.
   std::map<std::pair<std::string, std::string>, double> seconds;
   std::set<std::string> emulated_phases;
+  double experts_touched = 0;  ///< the metric; 0 for a dense model
 };
 
 /// The cards on which runs were measured here, the latest first.

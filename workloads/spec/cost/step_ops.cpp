@@ -359,7 +359,7 @@ class OpLister {
     const ParamSpec& matrix = site.matrix;
     const double one_expert = layers * real(matrix.rows * matrix.cols);
     StepOp& op = add_producer(site, kernel, layers, matrix.cols);
-    if (site.routed()) op.experts = experts_touched(chances_, sizes_.tokens / sizes_.count) / real(expert_groups());
+    if (site.routed()) op.experts = experts_expected();
     op.site = matrix.site;
     op.outputs = matrix.rows;
     op.floor.bytes = reads * sizes_.weight_reads * one_expert * (site.routed() ? experts_read() : 1) *
@@ -397,10 +397,19 @@ class OpLister {
   /// A rank that holds only some of the experts does, on average, that share of their work.
   [[nodiscard]] int64_t expert_groups() const { return shape_.moe->expert_parallel; }
 
-  [[nodiscard]] double experts_read() const {
+  /// 0 where it wasn't measured.
+  [[nodiscard]] double experts_measured() const {
     const std::array by_part{0.0, touched_.prefill, touched_.decode, touched_.logprob, touched_.training};
-    const double touched = by_part.at(static_cast<size_t>(std::min(part_, StepPart::Forward)));
-    return touched > 0 ? touched : real(shape_.moe->active) / real(expert_groups());
+    return by_part.at(static_cast<size_t>(std::min(part_, StepPart::Forward)));
+  }
+
+  [[nodiscard]] double experts_read() const {
+    return experts_measured() > 0 ? experts_measured() : real(shape_.moe->active) / real(expert_groups());
+  }
+
+  [[nodiscard]] double experts_expected() const {
+    if (experts_measured() > 0) return experts_measured();
+    return experts_touched(chances_, sizes_.tokens / sizes_.count) / real(expert_groups());
   }
 
   [[nodiscard]] const kernels::Recipe& recipe_of(const MatrixSite& site) const {
