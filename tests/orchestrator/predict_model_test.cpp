@@ -218,7 +218,8 @@ TEST(PredictModel, AdviceFollowsWhatBoundsTheJob) {
 TEST(PredictExperts, RunsOfACutModelCalibrateTheWholeOne) {
   const nlohmann::json whole{{"model", "qwen3-30b-a3b"}, {"workload", "generate"}, {"prompt_tokens", 1}};
   const Scenario cut = scenario_with(whole, {{"layers", 4}});
-  const std::vector<results::RunTimings> reference = reference_timings();
+  std::vector<results::RunTimings> reference = reference_timings();
+  std::erase_if(reference, [](const auto& run) { return run.experts_touched > 0; });
   const Calibration before = calibrate(h100(), reference, {});
   const auto slowed = [&](const Scenario& scenario) {
     const std::vector<double> seconds = before.factors.applied(step_costs(scenario.job, h100()).back().cost);
