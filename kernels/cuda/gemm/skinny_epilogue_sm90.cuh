@@ -59,18 +59,26 @@ __device__ __forceinline__ void write_sums(const SkinnyParams& p, const OutputTi
   }
 }
 
-/// A fragment has only 16 bytes of each token, so a large tile is gathered in the ring and stored in whole lines. All
-/// the warps that multiplied call it.
+/// Writes the tile into the ring, where all the `threads` that multiplied can then read it. They all call it.
 template <typename T, int Count>
-__device__ __forceinline__ void write_sums_through(const SkinnyParams& p, const OutputTile& to,
-                                                   const float (&sums)[Count], unsigned char* ring) {
-  const int threads = blockDim.x - 32;
+__device__ __forceinline__ OutputTile gather_sums(const SkinnyParams& p, const OutputTile& to,
+                                                  const float (&sums)[Count], unsigned char* ring, int threads) {
   const auto meet = [&] { asm volatile("bar.sync 1, %0;" ::"r"(threads) : "memory"); };
   // Rows that lie an odd number of 16 bytes apart don't meet in a bank.
   const OutputTile gathered{reinterpret_cast<uint16_t*>(ring), to.columns | 8, to.tokens, to.columns};
   meet();
   write_sums<T>(p, gathered, sums);
   meet();
+  return gathered;
+}
+
+/// A fragment has only 16 bytes of each token, so a large tile is gathered in the ring and stored in whole lines. All
+/// the warps that multiplied call it.
+template <typename T, int Count>
+__device__ __forceinline__ void write_sums_through(const SkinnyParams& p, const OutputTile& to,
+                                                   const float (&sums)[Count], unsigned char* ring) {
+  const int threads = blockDim.x - 32;
+  const OutputTile gathered = gather_sums<T>(p, to, sums, ring, threads);
   const int lanes = to.columns / 8;
   const int col = threadIdx.x % lanes * 8;
   const int at_once = threads / lanes;

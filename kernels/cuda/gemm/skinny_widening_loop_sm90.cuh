@@ -306,11 +306,7 @@ template <int Count>
 __device__ __forceinline__ void write_widened_mx(const SkinnyParams& p, const OutputTile& to,
                                                  const float (&sums)[Count], unsigned char* ring) {
   const int threads = blockDim.x - 32;
-  const auto meet = [&] { asm volatile("bar.sync 1, %0;" ::"r"(threads) : "memory"); };
-  const OutputTile gathered{reinterpret_cast<uint16_t*>(ring), to.columns | 8, to.tokens, to.columns};
-  meet();
-  write_sums<Bf16>(p, gathered, sums);
-  meet();
+  const OutputTile gathered = gather_sums<Bf16>(p, to, sums, ring, threads);
   const int lanes = to.columns / 8;
   for (int i = threadIdx.x; i / 32 * 32 < to.tokens * lanes; i += threads) {
     const int token = min(i / lanes, to.tokens - 1);
