@@ -59,7 +59,7 @@ struct StepOp {
   /// visit, and no padding is counted. Route and Sort have a row for each token and a column for each expert.
   int64_t groups = 1;
   int64_t active = 1;
-  double experts = 1;  ///< whose weights a launch is expected to read, at the job's `routing_skew`
+  double experts = 1;  ///< whose weights a launch reads: as measured, or else as expected at the job's `routing_skew`
   StepPart part = StepPart::Forward;
   Work work;   ///< of one launch, with its padding, which reads each operand once and writes each result once
   Work floor;  ///< of all the launches, without padding, and with only the bytes that must move
