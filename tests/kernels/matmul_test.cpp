@@ -265,8 +265,9 @@ TEST_P(SwigluInside, GpuMatchesTheReference) {
   const Recipe& recipe = *find_recipe(GetParam());
   // On Hopper all but the first fill the card, and so take our own kernel. Tiles end early along every axis, and sums
   // take from one step to several turns of the ring. The third has two bands of tokens, and an empty tile.
+  // FP8's backward pass takes our kernel only at widths that are multiples of 64.
   for (const auto& [tokens, hidden, width] :
-       {std::array{48, 80, 112}, {1504, 16, 2768}, {2688, 208, 2960}, {1504, 1168, 2768}}) {
+       {std::array{48, 80, 112}, {1504, 16, 2768}, {2592, 208, 2880}, {1504, 1168, 2752}}) {
     SCOPED_TRACE(testing::Message() << tokens << ' ' << hidden << ' ' << width);
     expect_matches_reference(*gpu(), tolerance_of(recipe.storage) * (recipe.quantized() ? 2 : 1),
                              [&, t = tokens, h = hidden, w = width](Rig& rig) { gated_layer(rig, recipe, t, h, w); });

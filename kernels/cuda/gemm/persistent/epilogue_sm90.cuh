@@ -1,4 +1,4 @@
-// The epilogues that the multiplying warps do themselves: storing, adding in FP32, and SwiGLU with block scales.
+// The epilogues that the multiplying warps do themselves: storing, adding in FP32, and SwiGLU where FP8 is promoted.
 // Results go by way of each warp's tray in shared memory, because a fragment has only 16 bytes of each row.
 #pragma once
 
@@ -24,6 +24,12 @@ __device__ __forceinline__ uint32_t larger_of_pairs(uint32_t a, uint32_t b) {
 
 /// As `magnitude_bits`.
 __device__ __forceinline__ uint32_t amax_of_pair(uint32_t pair) { return max(pair << 17 >> 1, pair & 0x7fff0000U); }
+
+/// Folds a pair into the amaxes of two neighbouring columns.
+__device__ __forceinline__ void publish_pair(uint32_t* amaxes, uint32_t pair) {
+  atomicMax(amaxes, amax_of_pair(pair << 16));
+  atomicMax(amaxes + 1, amax_of_pair(pair >> 16));
+}
 
 /// A lane's part of a warp's 16 rows by 128 columns, rounded: each piece is two fragments.
 template <typename T>
@@ -51,23 +57,24 @@ struct HalfTile {
     return lane % 16 * kStepBytes + 16 * ((2 * piece + lane / 16) ^ lane % 8 ^ twist);
   }
 
-  /// Stores it from that row and column on.
-  __device__ __forceinline__ void send(unsigned char* tray, const CUtensorMap& out, int row, int column) const {
+  /// Stores its first `boxes` from that row and column on.
+  __device__ __forceinline__ void send(unsigned char* tray, const CUtensorMap& out, int row, int column,
+                                       int boxes = 2) const {
 #pragma unroll
     for (int box = 0; box < 2; ++box) {
+      if (box == boxes) return wait_until_sent<0>();  // the boxes must take turns
       wait_until_sent<1>();
       put(box, tray + box * kTrayBoxBytes);
-      send_tile<false>(tray + box * kTrayBoxBytes, out, 2 * column + box * kStepBytes, row, 0);
+      send_tile(tray + box * kTrayBoxBytes, out, 2 * column + box * kStepBytes, row, 0);
     }
   }
 };
 
-/// The L2 cache does the adding, so that no warp waits for the old values.
+/// Adds them to the result, or where they hold its old values already, stores them.
 template <typename G>
-__device__ __forceinline__ void add_rows(const GemmTile& tile, int row, unsigned char* tray, const CUtensorMap& out,
-                                         const float (&sums)[G::kProducts / 2]) {
+__device__ __forceinline__ void send_sums(const GemmParams& p, const GemmTile& tile, int row, unsigned char* tray,
+                                          const CUtensorMap& out, const float (&sums)[G::kProducts / 2]) {
   constexpr int kBoxes = kTrayBytes<G> / kSwizzleBytes;  // of 8 rows by 32 columns
-  const int lane = threadIdx.x % 32;
   wait_until_sent<0>();
 #pragma unroll
   for (int i = 0; i < G::kProducts / 16; ++i) {
@@ -77,11 +84,10 @@ __device__ __forceinline__ void add_rows(const GemmTile& tile, int row, unsigned
     wait_until_sent<kBoxes - 1>();
 #pragma unroll
     for (int f = 0; f < 4; ++f) {
-      const int at = lane / 4 * kStepBytes + 16 * ((2 * f + lane % 4 / 2) ^ lane / 4) + lane % 2 * 8;
       const float* pair = sums + 4 * (first + f) + 2 * lower;
-      *reinterpret_cast<float2*>(box + at) = {pair[0], pair[1]};
+      *reinterpret_cast<float2*>(box + float_pair_offset(f)) = {pair[0], pair[1]};
     }
-    send_tile<true>(box, out, tile.column + 8 * first, row + 8 * lower, tile.expert);
+    send_tile(box, out, tile.column + 8 * first, row + 8 * lower, tile.expert, !p.resumes);
   }
 }
 
@@ -166,6 +172,66 @@ class TrayQuantizer {
   int end_;
 };
 
+/// Stores a warp's rows in BF16, and finds the amax of the tensor or of each line, for a later pass to quantise by.
+class AmaxWriter {
+ public:
+  __device__ __forceinline__ AmaxWriter(const GemmParams& p, const GemmTile& tile, unsigned char* trays, int warp)
+      : p_(p), tray_(trays + warp * 2 * kTrayBoxBytes), row_(tile.row + 16 * warp), end_(tile.end) {}
+
+  /// What lies past an edge is zero.
+  __device__ __forceinline__ void write(const CUtensorMap& out, const HalfTile<Bf16>& values, int column, int boxes) {
+    if (row_ >= end_) return;
+    values.send(tray_, out, row_, column, boxes);
+#pragma unroll
+    for (int i = 0; i < 32; ++i) of_rows_[i % 2] = larger_of_pairs(of_rows_[i % 2], values.pieces[i / 4].words[i % 4]);
+    if (p_.line_amax == nullptr) return;
+#pragma unroll
+    for (int box = 0; box < 2; ++box) {
+      uint32_t of_fragments[8];
+#pragma unroll
+      for (int f = 0; f < 8; ++f) {
+        const uint32_t* pairs = values.pieces[4 * box + f / 2].words + f % 2 * 2;
+        of_fragments[f] = larger_of_pairs(pairs[0], pairs[1]);
+      }
+      // Lanes trade halves of what they hold, until each has one pair of columns over all 16 rows.
+#pragma unroll
+      for (int kept = 4; kept > 0; kept /= 2) {
+        const bool upper = (threadIdx.x & 4 * kept) != 0;
+#pragma unroll
+        for (int f = 0; f < kept; ++f) {
+          const uint32_t low = of_fragments[f];
+          const uint32_t high = of_fragments[kept + f];
+          of_fragments[f] =
+              larger_of_pairs(upper ? high : low, __shfl_xor_sync(kWholeWarp, upper ? low : high, 4 * kept));
+        }
+      }
+      if (box < boxes)
+        publish_pair(p_.line_amax + p_.tiling.rows + column + 64 * box + threadIdx.x % 32 * 2, of_fragments[0]);
+    }
+  }
+
+  __device__ __forceinline__ void publish() const {
+    if (p_.amax != nullptr) {
+      const uint32_t amax = __reduce_max_sync(kWholeWarp, amax_of_pair(larger_of_pairs(of_rows_[0], of_rows_[1])));
+      if (threadIdx.x % 32 == 0) atomicMax(p_.amax, amax);
+    }
+    if (p_.line_amax == nullptr) return;
+#pragma unroll
+    for (int lower = 0; lower < 2; ++lower) {
+      const uint32_t amax = reduce_lanes<4>(amax_of_pair(of_rows_[lower]), Max{});
+      const int row = row_ + 8 * lower + threadIdx.x % 32 / 4;
+      if (threadIdx.x % 4 == 0 && row < end_) atomicMax(p_.line_amax + row, amax);
+    }
+  }
+
+ private:
+  const GemmParams& p_;
+  unsigned char* tray_;
+  int row_;
+  int end_;
+  uint32_t of_rows_[2] = {};
+};
+
 __device__ __forceinline__ void swiglu_in_blocks(const GemmParams& p, const GemmTile& tile, unsigned char* trays,
                                                  int warp, const CUtensorMap& gate_up, const float (&sums)[128]) {
   const TrayQuantizer quantizer(p, tile, trays, warp);
@@ -192,9 +258,11 @@ __device__ __forceinline__ void swiglu_in_blocks(const GemmParams& p, const Gemm
 
 /// The gates and the ups come through the ring.
 template <typename G>
-__device__ __forceinline__ void swiglu_backward_in_blocks(const GemmParams& p, const GemmTile& tile, GemmRing<G>& ring,
-                                                          unsigned char* trays, int warp, const float (&sums)[128]) {
-  const TrayQuantizer quantizer(p, tile, trays, warp);
+__device__ __forceinline__ void swiglu_backward_rows(const GemmParams& p, const CUtensorMap& out, const GemmTile& tile,
+                                                     GemmRing<G>& ring, unsigned char* trays, int warp,
+                                                     const float (&sums)[128]) {
+  using Writer = std::conditional_t<G::kBlockwise, TrayQuantizer, AmaxWriter>;
+  Writer writer(p, tile, trays, warp);
   HalfTile<Bf16> gradient(sums);
   const HalfTile<Bf16> second(sums + 64);
 #pragma unroll 1
@@ -222,9 +290,16 @@ __device__ __forceinline__ void swiglu_backward_in_blocks(const GemmParams& p, c
       ring.release();
     }
     if (column >= p.columns) continue;
-    quantizer.write(of_gate, column);
-    quantizer.write(of_up, p.columns + column);
+    if constexpr (G::kBlockwise) {
+      writer.write(of_gate, column);
+      writer.write(of_up, p.columns + column);
+    } else {
+      const int boxes = min(2, (p.columns - column) / 64);
+      writer.write(out, of_gate, column, boxes);
+      writer.write(out, of_up, p.columns + column, boxes);
+    }
   }
+  if constexpr (!G::kBlockwise) writer.publish();
 }
 
 }  // namespace rlbits::kernels::cuda

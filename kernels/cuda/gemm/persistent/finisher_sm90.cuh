@@ -57,7 +57,6 @@ class Finisher {
   static constexpr int kPieceRows = 32 / kLanesARow;
   static constexpr int kPieces = 8 / kPieceRows;
   static constexpr int kTraysATile = 2 * kMultiplyingWarps;
-  static constexpr int kResults = G::kBackward ? 2 : 1;
 
   /// This lane's place in a tray's first piece.
   struct Start {
@@ -93,7 +92,7 @@ class Finisher {
       start = ahead;
     }
     if (!G::kFp8 || p_.amax == nullptr) return;
-    const uint32_t amax = reduce_lanes(amax_of_pair(larger_of(largest_)), Max{});
+    const uint32_t amax = reduce_lanes(amax_of_run(largest_), Max{});
     if (lane() == 0) atomicMax(p_.amax, amax);
   }
 
@@ -115,43 +114,34 @@ class Finisher {
     }
   }
 
-  static __device__ __forceinline__ uint32_t larger_of(const Stored<T, 8> (&results)[kResults]) {
-    uint32_t largest = results[0].words[0];
-#pragma unroll
-    for (int i = 1; i < 4 * kResults; ++i) largest = larger_of_pairs(largest, results[i / 4].words[i % 4]);
-    return largest;
+  static __device__ __forceinline__ uint32_t amax_of_run(const Stored<T, 8>& run) {
+    const uint32_t(&w)[4] = run.words;
+    return amax_of_pair(larger_of_pairs(larger_of_pairs(w[0], w[1]), larger_of_pairs(w[2], w[3])));
   }
 
   /// Only FP8 needs an amax, and its results are in BF16.
-  __device__ __forceinline__ void note_largest(const Stored<T, 8> (&results)[kResults], int64_t row, bool inside) {
-    if constexpr (G::kFp8) {
+  __device__ __forceinline__ void note_largest(const Stored<T, 8>& result, int64_t row, bool inside) {
 #pragma unroll
-      for (int i = 0; i < 4 * kResults; ++i) {
-        uint32_t& largest = largest_[i / 4].words[i % 4];
-        if (inside) largest = larger_of_pairs(largest, results[i / 4].words[i % 4]);
-      }
-      if (p_.line_amax == nullptr) return;
-      const uint32_t amax = reduce_lanes<kLanesARow>(inside ? amax_of_pair(larger_of(results)) : 0, Max{});
-      if (inside && lane() % kLanesARow == 0) atomicMax(p_.line_amax + row, amax);
+    for (int i = 0; i < 4; ++i) {
+      if (inside) largest_.words[i] = larger_of_pairs(largest_.words[i], result.words[i]);
     }
+    if (p_.line_amax == nullptr) return;
+    const uint32_t amax = reduce_lanes<kLanesARow>(inside ? amax_of_run(result) : 0, Max{});
+    if (inside && lane() % kLanesARow == 0) atomicMax(p_.line_amax + row, amax);
   }
 
-  /// Two lanes share each eight columns. Backward one takes the gates and the other the ups, and forward four each.
+  /// Two lanes share each eight columns, and take four each.
   __device__ __forceinline__ void publish_columns(int column) {
-    constexpr int kWords = 2 * kResults;
     const bool second = lane() >= kLanesARow;
-    uint32_t* to = p_.line_amax + p_.tiling.rows + column + (second ? (G::kBackward ? p_.columns : 4) : 0);
 #pragma unroll
-    for (int i = 0; i < kWords; ++i) {
-      uint32_t& low = largest_[0].words[i];
-      uint32_t& high = largest_[(kWords + i) / 4].words[(kWords + i) % 4];
+    for (int i = 0; i < 2; ++i) {
+      const uint32_t low = largest_.words[i];
+      const uint32_t high = largest_.words[2 + i];
       const uint32_t pair =
           larger_of_pairs(second ? high : low, __shfl_xor_sync(kWholeWarp, second ? low : high, kLanesARow));
-      low = high = 0;
-      if (column >= p_.columns) continue;
-      atomicMax(to + 2 * i, amax_of_pair(pair << 16));
-      atomicMax(to + 2 * i + 1, amax_of_pair(pair >> 16));
+      if (column < p_.columns) publish_pair(p_.line_amax + p_.tiling.rows + column + (second ? 4 : 0) + 2 * i, pair);
     }
+    largest_ = {};
   }
 
   __device__ __forceinline__ void finish(const Tray<G>& tray, int piece, Start start) {
@@ -167,7 +157,6 @@ class Finisher {
     if constexpr (G::kBackward) {
       const SwigluGradients<T> result(first, gates_[piece], ups_[piece]);
       if (inside) store_both(p_.out, result.of_gate, result.of_up);
-      note_largest({result.of_gate, result.of_up}, row, inside);
     } else {
       const Stored<T, 8> up = fetch(tray.place(in_tray, kLanesARow + lane() % kLanesARow));
       Vec values;
@@ -176,7 +165,7 @@ class Finisher {
       const Stored<T, 8> result = narrow<T>(values);
       if (inside) store_streaming(reinterpret_cast<T*>(p_.out) + row * p_.columns + start.column, result);
       if (inside && p_.gate_up != nullptr) store_both(p_.gate_up, first, up);
-      note_largest({result}, row, inside);
+      if constexpr (G::kFp8) note_largest(result, row, inside);
     }
   }
 
@@ -185,7 +174,7 @@ class Finisher {
   GemmTile tile_;  ///< of the next tray that isn't fetched
   Stored<T, 8> gates_[kPieces];
   Stored<T, 8> ups_[kPieces];
-  Stored<T, 8> largest_[kResults] = {};  ///< in each of the lane's columns; their signs mean nothing
+  Stored<T, 8> largest_ = {};  ///< in each of the lane's columns; their signs mean nothing
 };
 
 #endif

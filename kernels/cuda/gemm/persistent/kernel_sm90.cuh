@@ -47,9 +47,20 @@ __device__ __forceinline__ void multiply_tiles(const GemmParams& p, const GemmMa
     if (steps == 0) break;
     const bool idle = __any_sync(kWholeWarp, ring.tile(count).row + warp / 4 * 64 >= ring.tile(count).zeros);
     float sums[G::kProducts / 2] = {};
-    multiply_tile(ring, warp, steps, idle, sums, [&](int step) {
-      if (G::kHasFinishers && tray.round % 2 == 1 && step == steps / 2) tray.fill(pairs);
-    });
+    const bool resumes = G::kCanResume && p.resumes;
+#pragma unroll 1
+    for (int part = 0, done = 0; part < (resumes ? 4 : 1); ++part) {
+      const int end = resumes ? steps_through(steps, part) : steps;
+      if (resumes) {
+        add_old_sums(ring, warp, part, sums);
+        if (done == end) continue;
+        ring.wait_until_full();
+      }
+      multiply_tile(ring, warp, end - done, idle, sums, [&](int step) {
+        if (G::kHasFinishers && tray.round % 2 == 1 && step == steps / 2) tray.fill(pairs);
+      });
+      done = end;
+    }
     const GemmTile tile = ring.tile(count);
     const int row = tile.row + 16 * warp;
     if constexpr (G::kFp8 && !G::kBlockwise) apply_line_scales<G>(p, tile, warp, sums);
@@ -60,10 +71,10 @@ __device__ __forceinline__ void multiply_tiles(const GemmParams& p, const GemmMa
     } else if constexpr (G::kGated) {
       swiglu_in_blocks(p, tile, memory.trays, warp, maps.out, sums);
     } else if constexpr (G::kBackward) {
-      swiglu_backward_in_blocks(p, tile, ring, memory.trays, warp, sums);
+      swiglu_backward_rows(p, maps.out, tile, ring, memory.trays, warp, sums);
     } else if (row < tile.end) {
       if constexpr (G::kAdds) {
-        add_rows<G>(tile, row, tray.memory, maps.out, sums);
+        send_sums<G>(p, tile, row, tray.memory, maps.out, sums);
       } else {
 #pragma unroll
         for (int half = 0; half < 2; ++half)

@@ -7,11 +7,13 @@
 
 namespace rlbits::kernels::cuda {
 
+inline constexpr int kResumedRows = kGemmRows / 4;
+
 struct GemmMaps {
   CUtensorMap a;
   CUtensorMap b;
   CUtensorMap out;    ///< in boxes of `kStoredRows`
-  CUtensorMap later;  ///< what the epilogue reads or adds to, in boxes of a tile's height
+  CUtensorMap later;  ///< what the epilogue reads or adds to, in boxes of a tile's height, or to resume, a quarter
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
@@ -63,11 +65,17 @@ struct GemmRing {
   }
 };
 
+inline constexpr int kQuarterBoxBytes = kResumedRows * kStepBytes;
+
+/// Where a sum resumes, the steps that come before the next quarter's old values. Only the last quarter ends them all.
+__device__ __forceinline__ int steps_through(int steps, int quarter) { return steps * (quarter + 1) / 4; }
+
 /// One thread runs it, and stays ahead into the next tile while the others finish the last.
 template <typename G>
 class Feeder {
   static constexpr int kBoxBytes = kGemmRows * kStepBytes;
-  static constexpr bool kFeedsGates = G::kBackward && G::kBlockwise;
+  static constexpr int kSumBoxes = 4 * G::kProducts / kStepBytes;  // side by side, in FP32
+  static constexpr bool kFeedsGates = G::kBackward && !G::kHasFinishers;
 
  public:
   __device__ __forceinline__ Feeder(const GemmParams& p, const GemmMaps& maps, GemmRing<G> ring)
@@ -79,9 +87,14 @@ class Feeder {
       const GemmTile tile = cursor.next(p_.tiling);
       ring_.tile(count) = tile;
       if (tile.steps == 0) break;
-      for (int step = 0; step < tile.steps; ++step, ring_.advance()) {
-        feed_step(tile, tile.first_step + step);
-        prefetch(tile, tile.steps - 1 - step);
+      const bool resumes = G::kCanResume && p_.resumes;
+      for (int part = 0, step = 0; step < tile.steps; ++part) {
+        if (resumes) feed_old_sums(tile, part);
+        for (const int end = resumes ? steps_through(tile.steps, part) : tile.steps; step < end; ++step) {
+          feed_step(tile, tile.first_step + step);
+          prefetch(tile, tile.steps - 1 - step);
+          ring_.advance();
+        }
       }
       if constexpr (kFeedsGates) feed_gates(tile);
     }
@@ -156,9 +169,18 @@ class Feeder {
   /// Brings the sums that the tile will add to into L2, a box in each of the last steps. The experts' tiles are so
   /// short that this slows them.
   __device__ __forceinline__ void prefetch(const GemmTile& tile, int steps_left) const {
-    constexpr int kBoxes = 4 * G::kProducts / kStepBytes;
-    if (G::kAdds && steps_left < kBoxes && p_.tiling.offsets == nullptr)
-      prefetch_tile(maps_.later, 4 * tile.column + (kBoxes - 1 - steps_left) * kStepBytes, tile.row, 0);
+    if (G::kAdds && steps_left < kSumBoxes && p_.tiling.offsets == nullptr)
+      prefetch_tile(maps_.later, 4 * tile.column + (kSumBoxes - 1 - steps_left) * kStepBytes, tile.row, 0);
+  }
+
+  __device__ __forceinline__ void feed_old_sums(const GemmTile& tile, int quarter) {
+    ring_.wait_until_empty();
+    ring_.full().expect(kSumBoxes * kQuarterBoxBytes);
+    for (int box = 0; box < kSumBoxes; ++box) {
+      copy_tile(ring_.a() + box * kQuarterBoxBytes, maps_.later, 4 * tile.column + box * kStepBytes,
+                tile.row + quarter * kResumedRows, tile.expert, ring_.full(), read_once_policy());
+    }
+    ring_.advance();
   }
 
   /// Four more stages, each with the gates and then the ups of a quarter of the tile.
@@ -263,6 +285,31 @@ __device__ __forceinline__ void promote_step(GemmRing<G>& ring, int warp, bool l
   if (kScalesColumns) now.release();
 }
 
+/// Where a lane's pair of an FP32 fragment lies in a swizzled box of 8 rows by 4 fragments.
+__device__ __forceinline__ int float_pair_offset(int fragment) {
+  const int lane = threadIdx.x % 32;
+  return lane / 4 * kStepBytes + 16 * ((2 * fragment + lane % 4 / 2) ^ lane / 4) + lane % 2 * 8;
+}
+
+/// Takes a stage with a quarter of the tile's old sums, which are those of two warps.
+template <typename G>
+__device__ __forceinline__ void add_old_sums(GemmRing<G>& ring, int warp, int quarter,
+                                             float (&sums)[G::kProducts / 2]) {
+  ring.wait_until_full();
+  if (warp / 2 == quarter) {
+#pragma unroll
+    for (int i = 0; i < G::kProducts / 4; ++i) {
+      const int at = i / 8 * kQuarterBoxBytes + (warp % 2 * 2 + i % 2) * kSwizzleBytes + float_pair_offset(i / 2 % 4);
+      const Floats<2> old = load<2>(reinterpret_cast<const float*>(ring.a() + at));
+      sums[2 * i] += old[0];
+      sums[2 * i + 1] += old[1];
+    }
+  }
+  pin(sums);
+  ring.release();
+  ring.advance();
+}
+
 /// Scales that hold along the whole sum.
 template <typename G>
 __device__ __forceinline__ void apply_line_scales(const GemmParams& p, const GemmTile& tile, int warp,
@@ -288,8 +335,8 @@ __device__ __forceinline__ void apply_line_scales(const GemmParams& p, const Gem
   }
 }
 
-/// From a full stage on, sums the warp's 16 rows of a tile into zeroed `sums`, unless its warpgroup's are all zeros and
-/// so it is `idle`. Calls `between` with each step's number.
+/// From a full stage on, adds the warp's 16 rows of `steps` products to `sums`, unless its warpgroup's are all zeros
+/// and so it is `idle`. Calls `between` with each step's number.
 template <typename G, typename Between>
 __device__ __forceinline__ void multiply_tile(GemmRing<G>& ring, int warp, int steps, bool idle,
                                               float (&sums)[G::kProducts / 2], const Between& between) {
@@ -306,7 +353,7 @@ __device__ __forceinline__ void multiply_tile(GemmRing<G>& ring, int warp, int s
       between(step);
     }
   } else {
-    start_matmuls<G, false>(ring, warp, 0, sums);
+    start_matmuls<G, G::kAdds>(ring, warp, 0, sums);
     between(0);
     for (int step = 1; step < steps; ++step) {
       const GemmRing<G> before = ring;

@@ -24,9 +24,10 @@ void launch_plain(const Context& context, const GroupedGemm& gemm) {
   GemmMaps maps{};
   if constexpr (G::kAdds) {
     const bool dense = gemm.groups.offsets == nullptr;
+    params.resumes = G::kCanResume && !dense;
     const Operand sums = by_rows(gemm.out, {Format::F32});
     TmaLayout layout{.rows = sums.rows,
-                     .box_rows = kGemmRows,
+                     .box_rows = params.resumes ? kResumedRows : kGemmRows,
                      .half_stride = sums.rows,
                      .groups = dense ? 1 : gemm.groups.experts,
                      .group_bytes = dense ? sums.bytes() : gemm.out_stride * bytes_of(Format::F32)};

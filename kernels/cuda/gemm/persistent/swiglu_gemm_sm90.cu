@@ -29,14 +29,11 @@ bool with_swiglu_kind(const MatmulArgs& args, const Body& body) {
 
 /// Of a matmul that the persistent GEMM takes.
 bool takes_swiglu(const GroupedGemm& gemm, const MatmulArgs& args, const QuantizedOutput& output, int64_t width) {
-  // Over longer sums, FP8's backward pass loses more by its narrow tiles than SwiGLU costs.
-  constexpr int64_t kLongestPromoted = 4096;
   const bool backward = static_cast<bool>(args.gate_up);
   if (!output.wide || gemm.adds || width % 8 != 0) return false;
   if (bytes_of(args.a.encoding.format) == 2) return args.b.transposed == backward;
   if (args.a.encoding.scaling != Scaling::Block) {
-    return backward ? args.a.cols <= kLongestPromoted
-                    : args.fast_accumulation && args.a.encoding.format == Format::E4m3;
+    return backward ? width % 64 == 0 : args.fast_accumulation && args.a.encoding.format == Format::E4m3;
   }
   if (args.generation && args.a.rows <= kDecodeRows) return false;  // which the decode GEMM is tuned for
   return output.rowwise.encoding == Encoding{Format::E4m3, Scaling::Block} && width % kScaleBlock == 0 &&
@@ -63,23 +60,25 @@ bool swiglu_gemm(CudaBackend& backend, const GroupedGemm& gemm, const MatmulArgs
     if (!fills_card<G>(context, params.tiling, args.out)) return false;
     const Tensor gate_up = G::kBackward ? args.gate_up : args.out;
     params.gate_up = G::kBackward || args.keeps_out ? gate_up.as<uint16_t>() : nullptr;
+    GemmMaps maps{};
+    if constexpr (!G::kHasFinishers) {
+      maps.out = tma_descriptor(G::kBlockwise ? gate_up : output.wide, G::kStoredRows);
+      maps.later = tma_descriptor(gate_up, kGemmRows);
+    }
+    params.out = output.wide.as<uint16_t>();
     if constexpr (G::kBlockwise) {
       params.rowwise = output.rowwise;
       params.columnwise = output.columnwise;
-      launch_gemm<G>(context, gemm,
-                     {.out = tma_descriptor(gate_up, G::kStoredRows), .later = tma_descriptor(gate_up, kGemmRows)},
-                     params);
+      launch_gemm<G>(context, gemm, maps, params);
     } else if (G::kFp8 && output.columnwise && output.rowwise.encoding.scaling == Scaling::Row) {
-      params.out = output.wide.as<uint16_t>();
       params.line_amax = backend.zeroed_line_amax(output.wide);
-      launch_gemm<G>(context, gemm, {}, params);
+      launch_gemm<G>(context, gemm, maps, params);
       backend.quantize_groupwise(output, params.line_amax);
     } else {
       RowOut out = backend.open_output(output, true);
       if (!G::kFp8) out.amax = nullptr;  // which spares the usual case the search
-      params.out = static_cast<uint16_t*>(out.wide);
       params.amax = out.amax;
-      launch_gemm<G>(context, gemm, {}, params);
+      launch_gemm<G>(context, gemm, maps, params);
       backend.close_output(output, out);
     }
     return true;

@@ -23,13 +23,15 @@ struct GemmKind {
   static constexpr bool kBackward = Epilogue == GemmEpilogue::SwigluBackward;
   static constexpr bool kTransposesA = !kFp8 && kAdds;
   static constexpr bool kTransposesB = !kFp8 && Variant;
-  /// Whether warps of their own do SwiGLU. Beside block scales there are no registers for those.
-  static constexpr bool kHasFinishers = (kGated || kBackward) && !kBlockwise;
   /// Whether each step's product is added to the sum in FP32, outside FP8's narrow accumulator.
   static constexpr bool kPromotes = kFp8 && (kBlockwise || !kGated);
-  static constexpr int kProducts = kPromotes && kHasFinishers ? 128 : 256;  ///< of a row, in a tile
-  static constexpr int kColumns = kGated ? kProducts / 2 : kProducts;       ///< of the result, in a tile
-  static constexpr int kDepth = kStepBytes / bytes_of(F);  ///< of a step, and the side of a transposed box
+  /// Whether warps of their own do SwiGLU. Beside a step's product there are no registers for those.
+  static constexpr bool kHasFinishers = (kGated || kBackward) && !kPromotes;
+  /// Whether a sum may start from the old result. Scales that come at the end would reach that too.
+  static constexpr bool kCanResume = kAdds && (kBlockwise || !kFp8);
+  static constexpr int kProducts = 256;                                ///< of a row, in a tile
+  static constexpr int kColumns = kGated ? kProducts / 2 : kProducts;  ///< of the result, in a tile
+  static constexpr int kDepth = kStepBytes / bytes_of(F);              ///< of a step, and the side of a transposed box
   static constexpr int kStageBytes = (kGemmRows + kProducts) * kStepBytes;
   static constexpr int kStages = kGemmRingBytes / kStageBytes;
   static constexpr int kStoredRows = kAdds ? 8 : 16;  ///< in one copy to the result
@@ -61,6 +63,9 @@ struct GemmParams {
   int64_t b_scales_stride;  ///< from one expert's to the next
   bool scales_rows;         ///< each has a scale of its own, or else one serves all
   bool scales_columns;
+  /// Whether the old result comes through the ring, a quarter at a time between the steps. Or else L2 adds to it, in a
+  /// burst at the end of the tile, which short sums would mostly spend waiting for memory.
+  bool resumes;
   // For SwiGLU.
   uint16_t* gate_up;    ///< written forward, unless null, and read backward
   uint16_t* out;        ///< SwiGLU's result, or the gradient of `gate_up`

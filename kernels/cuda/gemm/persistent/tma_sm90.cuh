@@ -24,14 +24,14 @@ __device__ __forceinline__ void prefetch_tile(const CUtensorMap& map, int byte, 
                : "memory");
 }
 
-/// Sends what the warp has written at `from` to global memory. With `Adds` it is added there, and the map counts floats
+/// Sends what the warp has written at `from` to global memory. Where it `adds`, the map must count floats
 /// in place of bytes. The whole warp calls it.
-template <bool Adds>
-__device__ __forceinline__ void send_tile(const void* from, const CUtensorMap& map, int along, int row, int group) {
+__device__ __forceinline__ void send_tile(const void* from, const CUtensorMap& map, int along, int row, int group,
+                                          bool adds = false) {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   __syncwarp();
   if (threadIdx.x % 32 != 0) return;
-  if constexpr (Adds) {
+  if (adds) {
     asm volatile(
         "cp.reduce.async.bulk.tensor.4d.global.shared::cta.add.bulk_group [%0, {%1, %2, %3, %4}], [%5];" ::"l"(&map),
         "r"(along), "r"(row), "r"(0), "r"(group), "r"(shared_address(from))
