@@ -1,26 +1,18 @@
 // The two uses of the softmax over the vocabulary: drawing a token, and scoring one. Neither stores a probability.
 #include <cfloat>
+#include <numbers>
 
 #include "kernels/cuda/backend.hpp"
 #include "kernels/cuda/ops/draw.cuh"
+#include "kernels/cuda/runtime/fast_exp2.cuh"
 
 namespace rlbits::kernels::cuda {
 namespace {
 
-/// A running sum of exponentials, kept relative to the largest value so far.
+/// A sum of exponentials, kept relative to the largest value.
 struct ExpSum {
   float largest = -FLT_MAX;
   float sum = 0;
-
-  __device__ __forceinline__ void add(const Vec& values) {
-    float next = largest;
-#pragma unroll
-    for (int i = 0; i < 8; ++i) next = fmaxf(next, values[i]);
-    sum *= __expf(largest - next);
-    largest = next;
-#pragma unroll
-    for (int i = 0; i < 8; ++i) sum += __expf(values[i] - largest);
-  }
 
   __device__ __forceinline__ void merge(const ExpSum& other) {
     const float next = fmaxf(largest, other.largest);
@@ -66,6 +58,25 @@ struct SamplePart {
 constexpr int kSampleThreads = 256;
 constexpr int kSampleVecs = 4;
 
+/// The `i`th of this thread's 32 tokens.
+__device__ __forceinline__ int sampled_token(int i) {
+  return 8 * static_cast<int>((blockIdx.y * kSampleVecs + i / 8) * kSampleThreads + threadIdx.x) + i % 8;
+}
+
+/// Over the block, among the tokens whose bits each thread sets in `tokens`.
+template <typename T>
+__device__ __forceinline__ unsigned long long best_score(const Draw<T>& draw, int vocabulary, unsigned tokens) {
+  unsigned long long best = ranked(-INFINITY, 0);
+  for (; tokens != 0; tokens &= tokens - 1) {
+    const int token = sampled_token(__ffs(tokens) - 1);
+    if (token >= vocabulary) break;
+    const float score = static_cast<float>(draw.logits[token]) * draw.inverse_temperature +
+                        gumbel_noise(gumbel_uniform(draw.key, token));
+    if (score > -INFINITY) best = max(best, ranked(score, token));
+  }
+  return reduce_block(best, Max{});
+}
+
 /// A row is spread over blocks along y, because a decode batch has fewer rows than the card has multiprocessors. The
 /// last of them to finish picks the winner.
 template <typename T>
@@ -74,30 +85,46 @@ __global__ void __launch_bounds__(kSampleThreads)
   wait_for_producers();
   const Draw<T> draw(args);
   if (draw.finished) return;
-  const auto column = [](int i) {
-    return 8 * static_cast<int>((blockIdx.y * kSampleVecs + i) * kSampleThreads + threadIdx.x);
-  };
 
   Stored<T, 8> stored[kSampleVecs] = {};
 #pragma unroll
   for (int i = 0; i < kSampleVecs; ++i) {
-    if (column(i) < args.vocabulary) stored[i] = fetch(draw.logits + column(i));
+    if (sampled_token(8 * i) < args.vocabulary) stored[i] = fetch(draw.logits + sampled_token(8 * i));
   }
-  ExpSum total;
-  float best = -INFINITY;
-  int token = 0;
+  Vec weights[kSampleVecs];
+  float largest = -FLT_MAX;
 #pragma unroll
   for (int i = 0; i < kSampleVecs; ++i) {
-    const Vec values = tempered(stored[i], column(i), args.vocabulary, draw.inverse_temperature);
-    total.add(values);
-#pragma unroll
-    for (int j = 0; j < 8; ++j) {
-      const float score = values[j] + gumbel_noise(gumbel_uniform(draw.key, column(i) + j));
-      token = score > best ? column(i) + j : token;
-      best = fmaxf(best, score);
+    const int left = args.vocabulary - sampled_token(8 * i);
+    if (left >= 8) {  // the usual case, which needs no mask
+      weights[i] = tempered(stored[i], 0, 8, draw.inverse_temperature);
+    } else {
+      weights[i] = tempered(stored[i], 0, left, draw.inverse_temperature);
     }
+#pragma unroll
+    for (int j = 0; j < 8; ++j) largest = fmaxf(largest, weights[i][j]);
   }
-  SamplePart part{total.over_block(), reduce_block(ranked(best, token), Max{})};
+  ExpSum total{reduce_block(largest, Max{}, -FLT_MAX)};
+#pragma unroll
+  for (int i = 0; i < 8 * kSampleVecs; ++i) {
+    float& weight = weights[i / 8][i % 8];
+    total.sum += weight = fast_exp2((weight - total.largest) * std::numbers::log2e_v<float>);
+  }
+  total.sum = reduce_block(total.sum, Sum{});
+
+  // The best score is the log of that sum plus Gumbel noise, so it nearly always clears a bar a little below that log.
+  // A token's noise is at most -log(u), which rules out all but a few tokens without a logarithm.
+  constexpr float kClearing = 5;    // tokens, on average
+  constexpr float kMargin = 1.02F;  // for rounding
+  const float reach = kMargin * kClearing / total.sum;
+  unsigned hopeful = 0;
+#pragma unroll
+  for (int i = 0; i < 8 * kSampleVecs; ++i) {
+    if (gumbel_uniform(draw.key, sampled_token(i)) <= weights[i / 8][i % 8] * reach) hopeful |= 1U << i;
+  }
+  SamplePart part{total, best_score(draw, args.vocabulary, hopeful)};
+  if (part.best < ranked(total.largest + __logf(total.sum / kClearing), 0))
+    part.best = best_score(draw, args.vocabulary, ~0U);
   if (threadIdx.x == 0) parts[draw.row * gridDim.y + blockIdx.y] = part;
   if (!arrives_last(arrivals + draw.row, gridDim.y)) return;
 
@@ -108,7 +135,7 @@ __global__ void __launch_bounds__(kSampleThreads)
     part.best = max(part.best, other.best);
   }
   total = part.total.over_block();
-  token = static_cast<int>(~static_cast<uint32_t>(reduce_block(part.best, Max{})));
+  const auto token = static_cast<int>(~static_cast<uint32_t>(reduce_block(part.best, Max{})));
   if (threadIdx.x == 0)
     draw.record(args, token, total.logprob(static_cast<float>(draw.logits[token]) * draw.inverse_temperature));
 }
@@ -119,12 +146,6 @@ constexpr int kLogprobThreads = 1024;
 template <typename T>
 __device__ __forceinline__ Vec unpadded(const Stored<T, 8>& logits, int col, int vocabulary) {
   return col + 8 <= vocabulary ? logits.widen() : tempered(logits, col, vocabulary, 1);
-}
-
-/// `__expf` spends more instructions on subnormals, which can't show here.
-__device__ __forceinline__ float two_to_the(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
 }
 
 /// A block a row. For the gradient's pass, its first `kept` columns wait in shared memory, and the rest in the L2
@@ -159,13 +180,13 @@ __global__ void __launch_bounds__(kLogprobThreads) logprobs_kernel(LogprobArgs a
       const float before = largest;
 #pragma unroll
       for (int i = 0; i < 8; ++i) largest = fmaxf(largest, values[i]);
-      sum *= two_to_the((before - largest) * to_log2);
+      sum *= fast_exp2((before - largest) * to_log2);
 #pragma unroll
-      for (int i = 0; i < 8; ++i) sum += two_to_the((values[i] - largest) * to_log2);
+      for (int i = 0; i < 8; ++i) sum += fast_exp2((values[i] - largest) * to_log2);
     }
   }
   const float top = reduce_block(largest, Max{}, -FLT_MAX);
-  sum = reduce_block(sum * two_to_the((largest - top) * to_log2), Sum{});
+  sum = reduce_block(sum * fast_exp2((largest - top) * to_log2), Sum{});
   const float logprob = (target_logit - top) * inverse_temperature - logf(sum);
   if (threadIdx.x == 0) args.logprobs[row] = logprob;
   if (args.objective.advantages == nullptr) return;
@@ -186,7 +207,7 @@ __global__ void __launch_bounds__(kLogprobThreads) logprobs_kernel(LogprobArgs a
       if (col < 0) break;
       Vec values = unpadded(stored[j], col, args.vocabulary);
 #pragma unroll
-      for (int i = 0; i < 8; ++i) values[i] = two_to_the((values[i] - top) * to_log2);
+      for (int i = 0; i < 8; ++i) values[i] = fast_exp2((values[i] - top) * to_log2);
       if (col / 8 == target / 8) {
 #pragma unroll
         for (int i = 0; i < 8; ++i) values[i] = slope * ((col + i == target ? 1.0F : 0.0F) - values[i] * share);
