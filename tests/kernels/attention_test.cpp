@@ -210,14 +210,26 @@ TEST(DecodeAttention, WritesWidenedMxTokensAsAPassOfItsOwnWould) {
 TEST(DecodeAttention, GpuMatchesTheReference) {
   RLBITS_NEEDS_GPU();
   for_each_cache([](Format format, Format cached, const HeadShape& shape) {
-    // The short batches split their contexts, the first into more parts than are merged at once. The long one doesn't.
-    expect_matches_reference(*gpu(), tolerance_of(format),
-                             [&](Rig& rig) { decode_case(rig, format, cached, shape, 1, 5003); });
-    expect_matches_reference(*gpu(), tolerance_of(format),
-                             [&](Rig& rig) { decode_case(rig, format, cached, shape, 7, 1201); });
-    expect_matches_reference(*gpu(), tolerance_of(format),
-                             [&](Rig& rig) { decode_case(rig, format, cached, shape, 101, 150); });
+    // One row's parts are merged in two stages, and a few rows share out the blocks. Of many, most shapes' tasks get
+    // one each.
+    for (const auto& [rows, prefix] : {std::pair{1, 5003}, {7, 1201}, {51, 700}, {101, 150}}) {
+      SCOPED_TRACE(rows);
+      expect_matches_reference(*gpu(), tolerance_of(format),
+                               [&, r = rows, p = prefix](Rig& rig) { decode_case(rig, format, cached, shape, r, p); });
+    }
   });
+}
+
+TEST(DecodeAttention, GpuMatchesTheReferenceForManyRows) {
+  RLBITS_NEEDS_GPU();
+  // Blocks are dealt out to nearly as many rows, and then not. The last case has the heads of Qwen3-30B-A3B.
+  for (const auto& [shape, rows, prefix] :
+       {std::tuple{kHeadShapes[0], 130, 500}, {kHeadShapes[0], 140, 500}, {{32, 4, 128}, 61, 1000}}) {
+    SCOPED_TRACE(rows);
+    expect_matches_reference(*gpu(), tolerance_of(Format::Bf16), [&, s = shape, r = rows, p = prefix](Rig& rig) {
+      decode_case(rig, Format::Bf16, Format::Bf16, s, r, p);
+    });
+  }
 }
 
 }  // namespace
