@@ -23,6 +23,7 @@ rlbits_library(rlbits_cuda
     gemm/tma_descriptor.cpp
     gemm/tuner.cpp
     gemm/tuning_cache.cpp
+    gemm/wide/matmul_sm90.cu
     ops/control.cu
     ops/norm.cu
     ops/nucleus.cu

@@ -227,7 +227,7 @@ TEST(Matmul, GpuMatchesTheReferenceAtDecodeSizes) {
 
 TEST(Matmul, EveryDecodeCandidateMatchesTheReference) {
   RLBITS_NEEDS_GPU();
-  constexpr size_t kMostCandidates = 26;
+  constexpr size_t kMostCandidates = 32;
   std::vector<std::unique_ptr<Backend>> choosers;
   for (size_t i = 0; i < kMostCandidates; ++i)
     choosers.push_back(open_cuda({.tune = false, .untuned_choice = i, .use_cudnn = false}));
@@ -253,6 +253,37 @@ TEST(Matmul, EveryDecodeCandidateMatchesTheReference) {
         EXPECT_LE(relative_error(run(*choosers[i]), expected), (1 + activates) * tolerance)
             << name << ' ' << tokens << ' ' << outputs << ' ' << inputs << ", candidate " << i;
       }
+    }
+  }
+}
+
+using WideDecode = testing::TestWithParam<const char*>;
+INSTANTIATE_TEST_SUITE_P(In, WideDecode, testing::Values("bf16", "fp16", "fp8", "fp8-row", "fp8-block", "int8"));
+
+TEST_P(WideDecode, CandidatesMatchTheReference) {
+  RLBITS_NEEDS_GPU();
+  constexpr size_t kMostCandidates = 12;
+  std::vector<std::unique_ptr<Backend>> choosers;
+  for (size_t i = 0; i < kMostCandidates; ++i)
+    choosers.push_back(open_cuda({.tune = false, .untuned_choice = i, .use_cudnn = false}));
+  const Recipe& recipe = *find_recipe(GetParam());
+  const double tolerance = recipe.name == "fp8" || recipe.name == "fp8-row" ? 6e-3 : tolerance_of(recipe.storage);
+  // Long sums that clusters split, and then matrices so tall that blocks take the widest tiles, and several each.
+  for (const auto& [tokens, outputs, inputs, activates] : {std::array{250, 1296, 4240, 0},
+                                                           {67, 1040, 4240, 1},
+                                                           {161, 17904, 272, 1},
+                                                           {255, 17904, 656, 0},
+                                                           {375, 28656, 144, 1},
+                                                           {500, 28656, 272, 1}}) {
+    const auto run = [&, t = tokens, o = outputs, i = inputs, a = activates](Backend& backend) {
+      Rig rig(backend);
+      decode_matmul(rig, recipe, t, o, i, a != 0);
+      return rig.results["out"];
+    };
+    const std::vector<float> expected = run(cpu());
+    for (size_t i = 0; i < (outputs > 2000 ? 4 : choosers.size()); ++i) {
+      EXPECT_LE(relative_error(run(*choosers[i]), expected), (1 + activates) * tolerance)
+          << tokens << ' ' << outputs << ' ' << inputs << ", candidate " << i;
     }
   }
 }

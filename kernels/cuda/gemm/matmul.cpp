@@ -24,7 +24,8 @@ MatmulResult CudaBackend::matmul(const MatmulArgs& args) {
                       execution(args.b.encoding, args.generation)};
   if (widened && result.execution != Execution::Software)
     throw CudaError("only our decode GEMM takes widened MX tokens");
-  if (result.execution == Execution::Native && swiglu_gemm(*this, as_one_group(args), args)) return result;
+  const bool decodes = args.generation && args.a.rows <= kDecodeRows;  // where the tuner chooses
+  if (result.execution == Execution::Native && !decodes && swiglu_gemm(*this, as_one_group(args), args)) return result;
   const bool skinny = result.execution != Execution::Emulated && skinny_applies(context_, args);
   if (scaled_groupwise(args.b.encoding.scaling) && !skinny) return groupwise_matmul(args);
   if (four_bit(args.b.encoding.format) && !skinny) return four_bit_matmul(args);

@@ -12,7 +12,7 @@ namespace rlbits::kernels::cuda {
 namespace {
 
 /// Changes whenever a stored choice would mean something else.
-constexpr int kTuningVersion = 4;
+constexpr int kTuningVersion = 5;
 /// Follows the name of a stored choice that `retune` made.
 constexpr const char* kInAStep = ",step";
 
@@ -101,6 +101,7 @@ double hidden_seconds(const MatmulChoice& choice, const MatmulArgs& args) {
   constexpr double kSecondsARereadByte = 4e-14;
   // After the library's kernel the next can't start early, and SwiGLU is a kernel more.
   if (!choice.is_ours()) return (skinny_activates(args) ? 3 : 2) * kKernelSeconds;
+  if (choice.wide.rows > 0) return choice.wide.shares != 0 ? 0 : kKernelSeconds / 2;
   // Nor can it beside a wide tile. Each tile of rows reads all the tokens again, which slows the kernels beside it.
   return (choice.skinny.tokens > kWidestShared ? kKernelSeconds / 2 : 0) +
          std::min(
@@ -173,6 +174,7 @@ void MatmulPlans::retune(const Launch& step) {
 
 void MatmulPlans::launch(const CublasPlan& plan, const MatmulChoice& choice, const MatmulArgs& args,
                          const float* factors) const {
+  if (choice.wide.rows > 0) return wide_matmul(backend_.context(), args, choice.wide);
   if (choice.is_ours()) return skinny_matmul(backend_.context(), args, choice.skinny);
   if (choice.persistent != 0) return persistent_gemm(backend_.context(), as_one_group(args));
   plan.run(choice.algorithm, args, factors);
@@ -180,6 +182,7 @@ void MatmulPlans::launch(const CublasPlan& plan, const MatmulChoice& choice, con
 
 std::vector<MatmulChoice> MatmulPlans::candidates(const CublasPlan& plan, const MatmulArgs& args, bool factors) const {
   std::vector<MatmulChoice> choices;
+  for (const WideShape& shape : wide_shapes(backend_.context(), args)) choices.push_back({.wide = shape});
   for (const SkinnyShape& shape : skinny_shapes(backend_.context(), args)) choices.push_back({.skinny = shape});
   const bool ragged_blocks = args.a.encoding.scaling == Scaling::Block && args.a.rows % 4 != 0;  // for cuBLASLt
   if (!choices.empty() && (skinny_has_no_rival(args) || ragged_blocks)) return choices;
@@ -201,6 +204,7 @@ MatmulPlan MatmulPlans::make_plan(const Key& key, const MatmulArgs& args, const 
   const auto usable = [&] {
     if (choice.persistent != 0) return persistent_competes(backend_.context(), args, factors != nullptr);
     if (!choice.is_ours()) return plan.cublas.accepts(choice.algorithm, args);
+    if (choice.wide.rows > 0) return std::ranges::count(wide_shapes(backend_.context(), args), choice.wide) > 0;
     return std::ranges::count(skinny_shapes(backend_.context(), args), choice.skinny) > 0;
   };
   const std::span stored = std::as_writable_bytes(std::span(&choice, 1));
@@ -218,7 +222,8 @@ MatmulPlan MatmulPlans::make_plan(const Key& key, const MatmulArgs& args, const 
 std::vector<MatmulChoice> MatmulPlans::fastest(const CublasPlan& plan, const std::vector<MatmulChoice>& choices,
                                                const MatmulArgs& args, const float* factors) {
   constexpr double kTrialSeconds = 2e-3;
-  constexpr size_t kFinalists = 8;
+  constexpr int kFinalists = 8;
+  constexpr int kWideFinalists = 3;  // counted apart, since they are alike and would crowd out the rest
   cudaStream_t stream = backend_.context().stream;
   std::vector<Buffer> memory;
   const std::vector<MatmulArgs> trials = trial_matmuls(backend_, args, memory);
@@ -250,8 +255,9 @@ std::vector<MatmulChoice> MatmulPlans::fastest(const CublasPlan& plan, const std
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](size_t i) { return seconds[i]; });
   std::vector<MatmulChoice> kept;
+  std::array places{kFinalists, kWideFinalists};
   for (const size_t i : order) {
-    if (kept.size() < kFinalists && std::isfinite(seconds[i])) kept.push_back(choices[i]);
+    if (std::isfinite(seconds[i]) && places.at(choices[i].wide.rows > 0 ? 1 : 0)-- > 0) kept.push_back(choices[i]);
   }
   return kept;
 }

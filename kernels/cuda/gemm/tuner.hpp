@@ -6,6 +6,7 @@
 #include "kernels/cuda/gemm/cublas_plan.hpp"
 #include "kernels/cuda/gemm/skinny_matmul.hpp"
 #include "kernels/cuda/gemm/tuning_cache.hpp"
+#include "kernels/cuda/gemm/wide/matmul.hpp"
 #include "kernels/devices.hpp"
 
 namespace rlbits::kernels::cuda {
@@ -14,10 +15,11 @@ class CudaBackend;
 
 struct MatmulChoice {
   cublasLtMatmulAlgo_t algorithm{};
-  SkinnyShape skinny{};    ///< our kernel, where it has any rows
+  SkinnyShape skinny{};  ///< one of our two decode kernels, where it has any rows
+  WideShape wide{};
   int32_t persistent = 0;  ///< 1 for our kernel of training and prefill
 
-  [[nodiscard]] bool is_ours() const { return skinny.rows > 0; }
+  [[nodiscard]] bool is_ours() const { return skinny.rows > 0 || wide.rows > 0; }
 };
 
 struct MatmulPlan {

@@ -18,22 +18,27 @@ __device__ __forceinline__ uint64_t tile_descriptor(uint32_t address, int tile_b
 #define RLBITS_NAMES_8 "%0,%1,%2,%3,%4,%5,%6,%7"
 #define RLBITS_NAMES_16 RLBITS_NAMES_8 ",%8,%9,%10,%11,%12,%13,%14,%15"
 #define RLBITS_NAMES_32 RLBITS_NAMES_16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
-#define RLBITS_NAMES_64                                               \
-  RLBITS_NAMES_32                                                     \
-  ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47," \
-  "%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
-#define RLBITS_NAMES_128                                                         \
-  RLBITS_NAMES_64                                                                \
-  ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,"            \
-  "%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,"             \
-  "%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111," \
-  "%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
+#define RLBITS_NAMES_56                                                              \
+  RLBITS_NAMES_32                                                                    \
+  ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51" \
+  ",%52,%53,%54,%55"
+#define RLBITS_NAMES_64 RLBITS_NAMES_56 ",%56,%57,%58,%59,%60,%61,%62,%63"
+#define RLBITS_NAMES_72 RLBITS_NAMES_64 ",%64,%65,%66,%67,%68,%69,%70,%71"
+#define RLBITS_NAMES_112                                                             \
+  RLBITS_NAMES_72                                                                    \
+  ",%72,%73,%74,%75,%76,%77,%78,%79,%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91" \
+  ",%92,%93,%94,%95,%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111"
+#define RLBITS_NAMES_128 \
+  RLBITS_NAMES_112 ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
 #define RLBITS_8(c, i)                                                                                        \
   c(sums[i]), c(sums[i + 1]), c(sums[i + 2]), c(sums[i + 3]), c(sums[i + 4]), c(sums[i + 5]), c(sums[i + 6]), \
       c(sums[i + 7])
 #define RLBITS_16(c, i) RLBITS_8(c, i), RLBITS_8(c, i + 8)
 #define RLBITS_32(c, i) RLBITS_16(c, i), RLBITS_16(c, i + 16)
+#define RLBITS_56(c, i) RLBITS_32(c, i), RLBITS_16(c, i + 32), RLBITS_8(c, i + 48)
 #define RLBITS_64(c, i) RLBITS_32(c, i), RLBITS_32(c, i + 32)
+#define RLBITS_72(c, i) RLBITS_64(c, i), RLBITS_8(c, i + 64)
+#define RLBITS_112(c, i) RLBITS_56(c, i), RLBITS_56(c, i + 56)
 #define RLBITS_128(c, i) RLBITS_64(c, i), RLBITS_64(c, i + 64)
 #define RLBITS_WGMMA(count, shape, rest, c, ...)                                              \
   asm volatile("wgmma.mma_async.sync.aligned." shape " {" RLBITS_NAMES_##count "}, " rest ";" \
@@ -66,8 +71,14 @@ __device__ __forceinline__ uint64_t tile_descriptor(uint32_t address, int tile_b
     RLBITS_WGMMA_TYPES(16, "m64n32", "%16, %17, " adds, c)     \
   } else if constexpr (Count == 32) {                          \
     RLBITS_WGMMA_TYPES(32, "m64n64", "%32, %33, " adds, c)     \
+  } else if constexpr (Count == 56) {                          \
+    RLBITS_WGMMA_TYPES(56, "m64n112", "%56, %57, " adds, c)    \
   } else if constexpr (Count == 64) {                          \
     RLBITS_WGMMA_TYPES(64, "m64n128", "%64, %65, " adds, c)    \
+  } else if constexpr (Count == 72) {                          \
+    RLBITS_WGMMA_TYPES(72, "m64n144", "%72, %73, " adds, c)    \
+  } else if constexpr (Count == 112) {                         \
+    RLBITS_WGMMA_TYPES(112, "m64n224", "%112, %113, " adds, c) \
   } else {                                                     \
     RLBITS_WGMMA_TYPES(128, "m64n256", "%128, %129, " adds, c) \
   }
