@@ -50,6 +50,18 @@ struct Barrier {
   }
 };
 
+/// A place in a ring of stages, and the parity of its phase.
+struct RingCursor {
+  int stage = 0;
+  int parity = 0;
+
+  __device__ __forceinline__ void advance(int stages) {
+    if (++stage < stages) return;
+    stage = 0;
+    parity ^= 1;
+  }
+};
+
 /// Makes the barriers' initialisation visible to TMA.
 __device__ __forceinline__ void fence_barrier_init() {
   asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;" ::: "memory");

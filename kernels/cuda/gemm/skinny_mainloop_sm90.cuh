@@ -97,18 +97,16 @@ __device__ __forceinline__ void multiply_block_step(float (&sums)[Count], uint64
 template <typename Multiply>
 __device__ __forceinline__ void for_each_stage(const SkinnyParams& p, const Ring& ring, const Multiply& multiply) {
   const int group = __shfl_sync(kWholeWarp, threadIdx.x / 128, 0);  // so that it stays in a uniform register
+  RingCursor at;
 #pragma unroll 1
-  for (int step = 0, stage = 0, parity = 0; step < ring.steps; ++step) {
+  for (int step = 0; step < ring.steps; ++step, at.advance(p.stages)) {
+    const int stage = at.stage;
     const uint32_t tiles = shared_address(ring.memory + stage * p.stage_bytes);
-    ring.full[stage].wait(parity);
+    ring.full[stage].wait(at.parity);
     // A last warpgroup with fewer than 64 rows reads on past them, and its spare sums are dropped.
     multiply(step, stage, tile_descriptor(tiles + group * kTileBytes), tile_descriptor(tiles + p.rows * kStepBytes));
     __syncwarp();
     if (threadIdx.x % 32 == 0) ring.empty[stage].arrive();
-    if (++stage == p.stages) {
-      stage = 0;
-      parity ^= 1;
-    }
   }
 }
 

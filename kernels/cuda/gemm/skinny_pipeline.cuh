@@ -138,14 +138,11 @@ __device__ __forceinline__ void feed(const SkinnyParams& p, const Part& part, co
   wait_for_producers();
   for (int step = 0; step < filled; ++step) copy_tokens(step, step);
 
-  for (int step = filled, stage = 0, parity = 0; step < ring.steps; ++step) {
-    ring.empty[stage].wait(parity);
-    copy_weights(step, stage);
-    copy_tokens(step, stage);
-    if (++stage == p.stages) {
-      stage = 0;
-      parity ^= 1;
-    }
+  RingCursor at;
+  for (int step = filled; step < ring.steps; ++step, at.advance(p.stages)) {
+    ring.empty[at.stage].wait(at.parity);
+    copy_weights(step, at.stage);
+    copy_tokens(step, at.stage);
   }
 }
 

@@ -40,18 +40,6 @@ struct WeightRing {
   }
 };
 
-/// A place in a ring, and the parity of its phase.
-struct RingCursor {
-  int stage = 0;
-  int parity = 0;
-
-  __device__ __forceinline__ void advance(int stages) {
-    if (++stage < stages) return;
-    stage = 0;
-    parity ^= 1;
-  }
-};
-
 /// One thread calls it.
 template <SkinnyKind Kind, int Tokens, typename Part>
 __device__ __forceinline__ void feed_widening(const SkinnyParams& p, const Part& part, const Ring& ring,

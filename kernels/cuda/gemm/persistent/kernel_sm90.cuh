@@ -37,7 +37,7 @@ __device__ __forceinline__ void round_rows(const float (&sums)[G::kProducts / 2]
 template <typename G>
 __device__ __forceinline__ void multiply_tiles(const GemmParams& p, const GemmMaps& maps, GemmMemory<G>& memory,
                                                int warp) {
-  GemmRing<G> ring{&memory.ring, memory.stages};
+  GemmRing<G> ring{{}, &memory.ring, memory.stages};
   Tray<G> tray{memory.tray_barriers[warp], memory.trays + warp * kTrayBytes<G>, 0};
   // For the finishers, a tile's lower rows wait here until halfway through the next.
   uint32_t pairs[G::kProducts / 8] = {};
@@ -123,7 +123,7 @@ __global__ void __launch_bounds__(kGemmThreads, 1)
     if (warp < kMultiplyingWarps + kFinishingWarps) {
       if constexpr (G::kHasFinishers) Finisher<G>(p).run(memory.tray_barriers, memory.trays, warp - kMultiplyingWarps);
     } else if (threadIdx.x % 32 == 0) {
-      Feeder<G>(p, maps, {&memory.ring, memory.stages}).run();
+      Feeder<G>(p, maps, {{}, &memory.ring, memory.stages}).run();
     }
     __syncwarp();
   }

@@ -38,11 +38,9 @@ struct RingState {
 
 /// One thread's place in the ring.
 template <typename G>
-struct GemmRing {
+struct GemmRing : RingCursor {
   RingState<G>* state;
   unsigned char* memory;
-  int stage = 0;
-  int parity = 0;
 
   [[nodiscard]] __device__ __forceinline__ unsigned char* a() const { return memory + stage * G::kStageBytes; }
   [[nodiscard]] __device__ __forceinline__ unsigned char* b() const { return a() + kGemmRows * kStepBytes; }
@@ -58,11 +56,7 @@ struct GemmRing {
     __syncwarp();
     if (threadIdx.x % 32 < 2) state->empty[stage].arrive_in_block(threadIdx.x % 32);
   }
-  __device__ __forceinline__ void advance() {
-    if (++stage < G::kStages) return;
-    stage = 0;
-    parity ^= 1;
-  }
+  __device__ __forceinline__ void advance() { RingCursor::advance(G::kStages); }
 };
 
 inline constexpr int kQuarterBoxBytes = kResumedRows * kStepBytes;

@@ -268,7 +268,7 @@ __global__ void __maxnreg__(G::kLaunchRegisters)
   if (p.pairs || p.splits > 1) sync_cluster();
   release_dependents();
   const int warp = __shfl_sync(kWholeWarp, threadIdx.x / 32, 0);  // so that it stays in a uniform register
-  const WideRing<G> ring{full, empty, swizzle_aligned(wide_memory)};
+  const WideRing<G> ring{{}, full, empty, swizzle_aligned(wide_memory)};
   if (warp < 4 * G::kGroups) {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(G::kRegisters));
     multiply_wide_tiles(p, ring, warp / 4, delivered[warp]);

@@ -93,12 +93,10 @@ struct WideTile {
 };
 
 template <typename G>
-struct WideRing {
+struct WideRing : RingCursor {
   Barrier* full;
   Barrier* empty;
   unsigned char* memory;
-  int stage = 0;
-  int parity = 0;
 
   [[nodiscard]] __device__ __forceinline__ unsigned char* tokens(const WideParams& p) const {
     return memory + stage * p.stage_bytes;
@@ -112,11 +110,7 @@ struct WideRing {
   [[nodiscard]] __device__ __forceinline__ float* weight_scales(const WideParams& p) const {
     return token_scales(p) + 64 * G::kGroups;
   }
-  __device__ __forceinline__ void advance(const WideParams& p) {
-    if (++stage < p.stages) return;
-    stage = 0;
-    parity ^= 1;
-  }
+  __device__ __forceinline__ void advance(const WideParams& p) { RingCursor::advance(p.stages); }
   /// Tells each feeder that this warp is done with stage `done`.
   __device__ __forceinline__ void release(const WideParams& p, int done) const {
     if (!p.pairs) {
