@@ -15,6 +15,14 @@ include(Cuda)
 
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+if(POLICY CMP0167)
+  cmake_policy(SET CMP0167 OLD)  # conda-forge's Boost headers come without a CMake package
+endif()
+find_package(Boost REQUIRED)
+find_package(SQLite3 REQUIRED)
+if(NOT TARGET SQLite3::SQLite3)
+  add_library(SQLite3::SQLite3 ALIAS SQLite::SQLite3)  # its name in an older CMake
+endif()
 
 add_subdirectory(kernels)
 add_subdirectory(results)

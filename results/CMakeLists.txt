@@ -5,8 +5,6 @@ rlbits_library(rlbits_events
   PUBLIC nlohmann_json::nlohmann_json
   PRIVATE fmt::fmt)
 
-find_package(SQLite3 REQUIRED)
-find_package(Boost REQUIRED)
 find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc REQUIRED)
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
 
@@ -28,7 +26,7 @@ rlbits_library(rlbits_results
           store/schema.cpp store/spans.cpp store/sqlite.cpp
           text.cpp
   PUBLIC rlbits_events
-  PRIVATE rlbits_logs Boost::headers SQLite::SQLite3 fmt::fmt "${UTF8PROC_LIBRARY}")
+  PRIVATE rlbits_logs Boost::headers SQLite3::SQLite3 fmt::fmt "${UTF8PROC_LIBRARY}")
 target_include_directories(rlbits_results SYSTEM PRIVATE "${UTF8PROC_INCLUDE_DIR}")
 
 add_subdirectory(views)

@@ -12,7 +12,7 @@
 namespace rlbits::results {
 namespace {
 
-const nlohmann::json& container_member(const nlohmann::json& object, const std::string& key,
+const nlohmann::json& container_member(const nlohmann::json& object, std::string_view key,
                                        const nlohmann::json& empty) {
   const auto found = object.find(key);
   if (found == object.end() || found->is_null()) return empty;
@@ -37,12 +37,12 @@ nlohmann::json parse_shallow_object(std::istream& stream) {
 
 }  // namespace
 
-const nlohmann::json& object_member(const nlohmann::json& object, const std::string& key) {
+const nlohmann::json& object_member(const nlohmann::json& object, std::string_view key) {
   static const auto empty = nlohmann::json::object();
   return container_member(object, key, empty);
 }
 
-const nlohmann::json& array_member(const nlohmann::json& object, const std::string& key) {
+const nlohmann::json& array_member(const nlohmann::json& object, std::string_view key) {
   static const auto empty = nlohmann::json::array();
   return container_member(object, key, empty);
 }

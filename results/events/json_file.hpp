@@ -51,8 +51,8 @@ nlohmann::ordered_json or_null(const std::optional<T>& value) {
 }
 
 /// These give an empty one where the member is missing.
-const nlohmann::json& object_member(const nlohmann::json& object, const std::string& key);
-const nlohmann::json& array_member(const nlohmann::json& object, const std::string& key);
+const nlohmann::json& object_member(const nlohmann::json& object, std::string_view key);
+const nlohmann::json& array_member(const nlohmann::json& object, std::string_view key);
 
 /// Throws where `object` has no "format_version", or a newer one than this release reads.
 void check_format_version(const nlohmann::json& object);

@@ -1,4 +1,3 @@
-find_package(Boost REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
 

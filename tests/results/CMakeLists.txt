@@ -1,4 +1,3 @@
-find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 
@@ -8,7 +7,7 @@ rlbits_test(results_test
           learning_troubles_test.cpp mixed_simulation_test.cpp planted_logs.cpp troubles_test.cpp
           history_test.cpp import_csv_test.cpp import_forms_test.cpp import_verdict_test.cpp regress_test.cpp
           lanes_test.cpp one_run_test.cpp
-  PRIVATE rlbits_import SQLite::SQLite3 Threads::Threads ZLIB::ZLIB fmt::fmt)
+  PRIVATE rlbits_import SQLite3::SQLite3 Threads::Threads ZLIB::ZLIB fmt::fmt)
 # The simulations draw millions of steps.
 set_source_files_properties(planted_logs.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>
   SKIP_UNITY_BUILD_INCLUSION ON)
