@@ -161,12 +161,19 @@ std::vector<RunTimings> reference_timings() {
 
 Calibration calibrate(const Card& card, std::span<const RunTimings> reference, std::span<const RunTimings> measured) {
   Calibration calibration{.card = card};
-  const Card& lender = *std::ranges::max_element(datasheet_cards(), {}, [&](const Card& one) {
-    return std::ranges::count(reference, one.driver_name, &RunTimings::gpu);
-  });
-  if (lender.name != card.name) fit_runs(calibration, lender, reference, 0);
-  const double doubt = lender.name == card.name ? 0 : kOtherCardDoubt;
-  if (fit_runs(calibration, card, reference, doubt)) {
+  const auto fit_reference = [&](const Card& on) {
+    const double misfit = calibration.misfit;
+    const bool fitted = fit_runs(calibration, on, reference, calibration.runs > 0 ? kOtherCardDoubt : 0);
+    calibration.misfit = std::max(calibration.misfit, misfit);  // a few runs fit closely, whatever the model's faults
+    return fitted;
+  };
+  std::vector<Card> lenders(datasheet_cards().begin(), datasheet_cards().end());
+  std::ranges::stable_sort(
+      lenders, {}, [&](const Card& one) { return std::ranges::count(reference, one.driver_name, &RunTimings::gpu); });
+  for (const Card& lender : lenders) {
+    if (lender.name != card.name) fit_reference(lender);
+  }
+  if (fit_reference(card)) {
     calibration.basis = Basis::Reference;
   } else {
     calibration.factors = calibration.factors.loosened(kOtherCardDoubt);

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "results/compare/statistics.hpp"
 #include "results/events/run_folder.hpp"
 #include "tests/orchestrator/cli_fixture.hpp"
 
@@ -38,7 +39,7 @@ class PredictCommand : public CliTest {
 
 TEST_F(PredictCommand, SaysWhatItRestsOnAndWritesNothing) {
   const nlohmann::json known = json_of(predict({"--card", "h100"})).at(1);
-  const nlohmann::json unknown = json_of(predict({"--card", "H200"})).at(1);
+  const nlohmann::json unknown = json_of(predict({"--card", "B200"})).at(1);
   EXPECT_EQ(known["source"], "predicted");
   EXPECT_EQ(known["basis"], "reference");
   EXPECT_EQ(unknown["basis"], "datasheet");
@@ -148,7 +149,7 @@ arms = {bf16 = {}, a = {}, b = {rollout = "fp32"}, c = {rollout = "fp8"}, d = {r
 TEST_F(PredictCommand, NamesTheMeasuredRunsThatItLeavesOut) {
   measure_on("NVIDIA H200", 2);
   const nlohmann::json arm = json_of(predict({"--card", "H200"})).at(0);
-  EXPECT_EQ(arm["basis"], "datasheet");
+  EXPECT_EQ(arm["basis"], "reference");
   EXPECT_THAT(arm["left_out"].at(0).get<std::string>(),
               testing::StartsWith("15 runs of five-precisions: on several ranks"));
   EXPECT_THAT(rlbits(predict({"--card", "H200"})).out, HasSubstr("Left out: 15 runs of five-precisions"));
@@ -205,40 +206,57 @@ TEST_F(PredictCommand, TheDocumentedCaseFits) {
   }
 }
 
-/// The runs in heldout/ were measured on an H100, and are in no calibration. The table is that of docs/predict.md.
-TEST_F(PredictCommand, HeldOutStepsAreWithinATenth) {
-  const std::filesystem::path heldout = source_path("tests/orchestrator/heldout");
-  ASSERT_EQ(rlbits({"collect", heldout}).code, 0);
-  std::vector<double> errors;
-  int covered = 0;
-  for (const std::string& sweep : column("SELECT DISTINCT sweep FROM runs ORDER BY 1")) {
-    const nlohmann::json measured = json_of({"compare", sweep});
-    const nlohmann::json predicted = json_of({"predict", heldout / (sweep + ".toml"), "--card", "H100", "--reference"});
-    for (size_t point = 0; point < measured.size(); ++point) {
-      const nlohmann::json& truth = measured[point];
-      fmt::print("| `{}` | `{}` |", sweep, truth.value("model", ""));
-      for (size_t arm = 0; arm < 2; ++arm) {
-        const nlohmann::json& guess = predicted.at(2 * point + arm);
-        const double seconds = truth[arm == 0 ? "baseline_seconds" : "seconds"];
-        const double error = guess.value("seconds", 0.0) / seconds - 1;
-        errors.push_back(std::abs(error));
-        covered += guess["seconds_low"] <= seconds && seconds <= guess["seconds_high"] ? 1 : 0;
-        fmt::print(" {:.0f} ms | {:+.1f}% |", 1000 * seconds, 100 * error);
+/// Its runs were measured on an H100, and are in no calibration.
+class HeldOut : public CliTest {
+ protected:
+  struct Misses {
+    std::vector<double> errors;
+    int outside = 0;  ///< of their ranges
+  };
+
+  /// Predicts both arms of each job in that folder of tests/orchestrator, and prints the rows of the manual's table.
+  Misses predict_jobs(const std::string& name) const {
+    const std::filesystem::path jobs = source_path("tests/orchestrator") / name;
+    EXPECT_EQ(rlbits({"collect", jobs}).code, 0);
+    Misses misses;
+    for (const std::string& sweep : column("SELECT DISTINCT sweep FROM runs ORDER BY 1")) {
+      const nlohmann::json measured = json_of({"compare", sweep});
+      const nlohmann::json predicted = json_of({"predict", jobs / (sweep + ".toml"), "--card", "H100", "--reference"});
+      for (size_t point = 0; point < measured.size(); ++point) {
+        const nlohmann::json& truth = measured[point];
+        fmt::print("| `{}` | `{}` |", sweep, truth.value("model", ""));
+        for (size_t arm = 0; arm < 2; ++arm) {
+          const nlohmann::json& guess = predicted.at(2 * point + arm);
+          const double seconds = truth[arm == 0 ? "baseline_seconds" : "seconds"];
+          const double error = guess.value("seconds", 0.0) / seconds - 1;
+          misses.errors.push_back(std::abs(error));
+          misses.outside += guess["seconds_low"] <= seconds && seconds <= guess["seconds_high"] ? 0 : 1;
+          fmt::print(" {:.0f} ms | {:+.1f}% |", 1000 * seconds, 100 * error);
+        }
+        const double speedup = truth["speedup"];
+        const double guessed = predicted[2 * point + 1]["speedup"];
+        fmt::print(" {:.3f} | {:.3f} |\n", speedup, guessed);
+        EXPECT_TRUE(std::abs(speedup - 1) <= 0.05 || (speedup > 1) == (guessed > 1)) << sweep << truth["point"];
       }
-      const double speedup = truth["speedup"];
-      const double guessed = predicted[2 * point + 1]["speedup"];
-      fmt::print(" {:.3f} | {:.3f} |\n", speedup, guessed);
-      EXPECT_TRUE(std::abs(speedup - 1) <= 0.05 || (speedup > 1) == (guessed > 1)) << sweep << truth["point"];
     }
+    return misses;
   }
-  ASSERT_EQ(errors.size(), 16);
-  std::ranges::sort(errors);
-  const double median = (errors[7] + errors[8]) / 2;
-  fmt::print("median {:.1f}%, worst {:.1f}%, {} of 16 in range\n", 100 * median, 100 * errors.back(), covered);
-  EXPECT_LE(median, 0.1);
-  EXPECT_LE(errors.back(), 0.25);
-  EXPECT_GE(covered, 13);
-}
+
+  void expect_within_a_tenth(const std::string& name, size_t times, int most_outside) const {
+    const auto [errors, outside] = predict_jobs(name);
+    ASSERT_EQ(errors.size(), times);
+    const double median = results::median_of(errors);
+    const double worst = std::ranges::max(errors);
+    fmt::print("median {:.1f}%, worst {:.1f}%, {} of {} out of range\n", 100 * median, 100 * worst, outside, times);
+    EXPECT_LE(median, 0.1);
+    EXPECT_LE(worst, 0.25);
+    EXPECT_LE(outside, most_outside);
+  }
+};
+
+TEST_F(HeldOut, DenseStepsAreWithinATenth) { expect_within_a_tenth("heldout", 16, 3); }
+
+TEST_F(HeldOut, StepsWithExpertsAreWithinATenth) { expect_within_a_tenth("heldout-experts", 12, 2); }
 
 }  // namespace
 }  // namespace rlbits::tests

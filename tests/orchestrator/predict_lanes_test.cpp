@@ -50,8 +50,11 @@ TEST(PredictLanes, AHiddenGainIsCalledNoneOnlyWhereTheLongerLaneIsSure) {
   const Ranged far = estimate_speedup(arm("bf16", 1024, 8), arm("fp8", 1024, 8), calibration);
   EXPECT_TRUE(estimate_step(arm("bf16", 1024, 8), calibration).lanes.value().sure);
   EXPECT_NEAR(far.high, 1, 1e-6);
-  const Ranged near = estimate_speedup(arm("bf16", 16, 256), arm("fp8", 16, 256), calibration);
-  EXPECT_FALSE(estimate_step(arm("bf16", 16, 256), calibration).lanes.value().sure);
+  const auto lanes = [&](int64_t prompt) { return estimate_step(arm("bf16", prompt, 256), calibration).lanes.value(); };
+  int64_t prompt = 8;  // the shortest that makes training the longer lane
+  while (lanes(prompt).rollout_is_longer()) prompt += 8;
+  const Ranged near = estimate_speedup(arm("bf16", prompt, 256), arm("fp8", prompt, 256), calibration);
+  EXPECT_FALSE(lanes(prompt).sure);
   EXPECT_NEAR(near.value, 1, 1e-6);
   EXPECT_GT(near.high, 1.02);
 }

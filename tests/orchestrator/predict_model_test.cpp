@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
@@ -9,10 +8,7 @@
 
 #include "orchestrator/predict/advice.hpp"
 #include "orchestrator/predict/costs.hpp"
-#include "results/compare/statistics.hpp"
-#include "results/events/run_folder.hpp"
 #include "tests/orchestrator/predict_rig.hpp"
-#include "tests/support/files.hpp"
 #include "workloads/spec/cost/work.hpp"
 
 namespace rlbits::orchestrator {
@@ -65,35 +61,6 @@ TEST(PredictModel, FindsPlantedFactorsDespiteABadRun) {
   runs.push_back(planted_timings(scenario_with({{"response_tokens", 2000}})));
   for (auto& [part, seconds] : runs.back().seconds) seconds *= 3;  // as when another job shares the card
   EXPECT_NEAR(step_seconds(unseen, calibrate(h100(), {}, runs)).value() / truth, 1, 0.06);
-}
-
-/// These runs are in no calibration. The table is that of docs/experts.md.
-TEST(PredictModel, HeldOutStepsWithExpertsAreWithinATenthGivenTheExpertsThatTheyTouched) {
-  const std::filesystem::path heldout = tests::source_path("tests/orchestrator/heldout-experts");
-  const Factors factors = calibrate(h100(), reference_timings(), {}).factors;
-  std::vector<double> errors;
-  for (const std::filesystem::path& folder : results::find_run_folders(heldout)) {
-    const results::RunTimings run =
-        results::timings_from_text(tests::read_file(folder / "spec.json"), tests::read_file(folder / "events.jsonl"))
-            .value();
-    nlohmann::json settings = nlohmann::json::parse(run.settings);
-    const std::filesystem::path model = settings.value("model", "");
-    if (model.is_absolute()) settings["model"] = heldout / model.filename();
-    const workloads::Job job = scenario_with(settings).job;
-    double seconds = 0;
-    for (const auto& [part, took] : run.seconds) seconds += part.second.empty() ? took : 0;
-    const auto error = [&](double experts) {
-      double predicted = 0;
-      for (const PartCost& part : step_costs(job, h100(), experts)) predicted += factors.seconds(part.cost);
-      return predicted / seconds - 1;
-    };
-    errors.push_back(std::abs(error(run.experts_touched)));
-    fmt::print("| `{}` | {} | `{}` | {:.0f} | {:.0f} ms | {:+.1f}% | {:+.1f}% |\n", model.filename().string(),
-               job.settings.prompts * job.settings.samples_per_prompt, job.settings.rollout, run.experts_touched,
-               1000 * seconds, 100 * error(run.experts_touched), 100 * error(0));
-  }
-  ASSERT_EQ(errors.size(), 12);
-  EXPECT_LE(results::median_of(errors), 0.1);
 }
 
 TEST(PredictModel, NamesTheRunsThatItLeavesOut) {

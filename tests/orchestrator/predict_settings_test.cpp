@@ -1,11 +1,15 @@
 // How predictions follow the settings, the recipe and the card.
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "orchestrator/predict/prediction.hpp"
+#include "results/compare/statistics.hpp"
 #include "tests/orchestrator/predict_rig.hpp"
 #include "workloads/spec/cost/step_ops.hpp"
 
@@ -114,10 +118,35 @@ TEST(PredictSettings, AFewShippedRunsOnACardAddToAnotherCardsMany) {
   const Card h800 = find_datasheet("H800").value();
   const Scenario decoding = scenario_with({{"workload", "generate"}, {"rollout", "fp8"}});
   const double lent = step_seconds(decoding, calibrate(h800, reference, {})).value();
-  std::ranges::find(reference, "speed-8", &results::RunTimings::sweep)->gpu = h800.driver_name;  // which only trains
+  results::RunTimings training = *std::ranges::find(reference, "fp8-block", &results::RunTimings::sweep);
+  std::erase_if(training.seconds, [](const auto& part) { return part.first.first != "train_step"; });
+  training.gpu = h800.driver_name;
+  reference.push_back(training);
   const Calibration both = calibrate(h800, reference, {});
   EXPECT_EQ(both.basis, Basis::Reference);
+  EXPECT_GE(both.misfit, calibrate(h100(), reference_timings(), {}).misfit);
   EXPECT_NEAR(step_seconds(decoding, both).value() / lent, 1, 0.04);
+}
+
+/// The figures are those of docs/predict.md.
+TEST(PredictSettings, TheH200sDatasheetAloneCoversItsHeldOutRuns) {
+  const Card h200 = find_datasheet("H200").value();
+  std::vector<results::RunTimings> reference = reference_timings();
+  const auto held_out = std::ranges::partition(reference, [&](const auto& run) { return run.gpu != h200.driver_name; });
+  const Calibration lent = calibrate(h200, std::span(reference.begin(), held_out.begin()), {});
+  ASSERT_EQ(lent.basis, Basis::Datasheet);
+  std::vector<double> errors;
+  for (const results::RunTimings& run : held_out) {
+    const std::optional<Ranged> predicted = estimate_step(scenario_with(json::parse(run.settings)), lent).seconds;
+    if (!predicted) continue;  // an emulated recipe
+    double seconds = 0;
+    for (const auto& [part, took] : run.seconds) seconds += part.second.empty() ? took : 0;
+    EXPECT_TRUE(predicted->low < seconds && seconds < predicted->high) << run.sweep;
+    errors.push_back(predicted->value / seconds - 1);
+  }
+  ASSERT_GE(errors.size(), 15);
+  fmt::print("{} runs: {:+.0f}% to {:+.0f}%, median {:+.0f}%\n", errors.size(), 100 * std::ranges::min(errors),
+             100 * std::ranges::max(errors), 100 * results::median_of(errors));
 }
 
 TEST(PredictSettings, EachCardDiffersWhereItsDatasheetDoes) {
