@@ -225,12 +225,16 @@ TEST(Matmul, GpuMatchesTheReferenceAtDecodeSizes) {
   }
 }
 
+/// The nth takes the nth candidate of every matmul.
+std::vector<std::unique_ptr<Backend>> open_choosers(size_t count) {
+  std::vector<std::unique_ptr<Backend>> choosers(count);
+  for (size_t i = 0; i < count; ++i) choosers[i] = open_cuda({.tune = false, .untuned_choice = i, .use_cudnn = false});
+  return choosers;
+}
+
 TEST(Matmul, EveryDecodeCandidateMatchesTheReference) {
   RLBITS_NEEDS_GPU();
-  constexpr size_t kMostCandidates = 32;
-  std::vector<std::unique_ptr<Backend>> choosers;
-  for (size_t i = 0; i < kMostCandidates; ++i)
-    choosers.push_back(open_cuda({.tune = false, .untuned_choice = i, .use_cudnn = false}));
+  const auto choosers = open_choosers(32);
   for (const char* name : {"bf16", "fp16", "fp8", "fp8-row", "fp8-block", "mxfp8", "int8", "nvfp4a16", "mxfp4a16",
                            "int4a16", "int4a16-g128"}) {
     const Recipe& recipe = *find_recipe(name);
@@ -262,10 +266,7 @@ INSTANTIATE_TEST_SUITE_P(In, WideDecode, testing::Values("bf16", "fp16", "fp8", 
 
 TEST_P(WideDecode, CandidatesMatchTheReference) {
   RLBITS_NEEDS_GPU();
-  constexpr size_t kMostCandidates = 12;
-  std::vector<std::unique_ptr<Backend>> choosers;
-  for (size_t i = 0; i < kMostCandidates; ++i)
-    choosers.push_back(open_cuda({.tune = false, .untuned_choice = i, .use_cudnn = false}));
+  const auto choosers = open_choosers(12);
   const Recipe& recipe = *find_recipe(GetParam());
   const double tolerance = recipe.name == "fp8" || recipe.name == "fp8-row" ? 6e-3 : tolerance_of(recipe.storage);
   // Long sums that clusters split, and then matrices so tall that blocks take the widest tiles, and several each.
