@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -132,11 +131,12 @@ TEST(PredictSettings, AFewShippedRunsOnACardAddToAnotherCardsMany) {
 TEST(PredictSettings, TheH200sDatasheetAloneCoversItsHeldOutRuns) {
   const Card h200 = find_datasheet("H200").value();
   std::vector<results::RunTimings> reference = reference_timings();
-  const auto held_out = std::ranges::partition(reference, [&](const auto& run) { return run.gpu != h200.driver_name; });
-  const Calibration lent = calibrate(h200, std::span(reference.begin(), held_out.begin()), {});
+  std::erase_if(reference, [&](const auto& run) { return run.gpu == h200.driver_name; });
+  const Calibration lent = calibrate(h200, reference, {});
   ASSERT_EQ(lent.basis, Basis::Datasheet);
   std::vector<double> errors;
-  for (const results::RunTimings& run : held_out) {
+  for (const results::RunTimings& run : reference_timings()) {
+    if (run.gpu != h200.driver_name) continue;
     const std::optional<Ranged> predicted = estimate_step(scenario_with(json::parse(run.settings)), lent).seconds;
     if (!predicted) continue;  // an emulated recipe
     double seconds = 0;
