@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "orchestrator/predict/costs.hpp"
@@ -65,6 +66,11 @@ bool carries_over(const workloads::Settings& settings, const Card& from, const C
            from.execution(recipe, generation) != kernels::Execution::Native;
   };
   return !only_native_there(settings.rollout, true) && !only_native_there(settings.train, false);
+}
+
+/// How unlike two cards are in bandwidth and BF16 rate. A faster card reaches less of its floor with the same kernels.
+double distance(const Card& one, const Card& other) {
+  return std::hypot(std::log(one.bytes_per_second / other.bytes_per_second), std::log(one.bf16_rate / other.bf16_rate));
 }
 
 std::optional<double> median_seconds(const Repeats& repeats, const std::string& phase, const std::string& subphase) {
@@ -168,8 +174,7 @@ Calibration calibrate(const Card& card, std::span<const RunTimings> reference, s
     return fitted;
   };
   std::vector<Card> lenders(datasheet_cards().begin(), datasheet_cards().end());
-  std::ranges::stable_sort(
-      lenders, {}, [&](const Card& one) { return std::ranges::count(reference, one.driver_name, &RunTimings::gpu); });
+  std::ranges::stable_sort(lenders, std::greater(), [&](const Card& lender) { return distance(lender, card); });
   for (const Card& lender : lenders) {
     if (lender.name != card.name) fit_reference(lender);
   }

@@ -39,7 +39,7 @@ struct Calibration {
 /// Of each sweep, the latest instance.
 std::vector<results::RunTimings> reference_timings();
 
-/// Fits the reference runs of each other card, ending with the one that has most, then any on this card, and then
+/// Fits the reference runs of each other card, ending with the one most like this, then any on this card, and then
 /// `measured`, which are the user's on this card. Each fit is the next one's prior. Runs that the model doesn't
 /// describe are left out, and so are another card's runs of a recipe that is native only on this one.
 Calibration calibrate(const Card& card, std::span<const results::RunTimings> reference,

@@ -112,6 +112,12 @@ TEST(PredictSettings, BothMxRecipesGainAlikeOnBlackwellWhateverHopperMeasured) {
   }
 }
 
+TEST(PredictSettings, ACardWithoutRunsBorrowsFromTheOneMostLikeIt) {
+  const std::vector<results::RunTimings> reference = reference_timings();
+  for (const auto& [card, lender] : {std::pair{"H800", "H100"}, {"A100", "H100"}, {"B200", "H200"}})
+    EXPECT_EQ(calibrate(find_datasheet(card).value(), reference, {}).runs_card, lender) << card;
+}
+
 TEST(PredictSettings, AFewShippedRunsOnACardAddToAnotherCardsMany) {
   std::vector<results::RunTimings> reference = reference_timings();
   const Card h800 = find_datasheet("H800").value();
