@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <optional>
 
 #include "orchestrator/predict/communication.hpp"
 #include "workloads/spec/algorithm.hpp"
@@ -20,6 +21,9 @@ using workloads::StepPart;
 
 constexpr double kMicrosecond = 1e-6;
 constexpr double kNanosecond = 1e-9;
+/// Attention is about half as efficient on a sequence of 1,024 tokens, whose queries see this many keys on average, as
+/// on a long one. So those keys have factors of their own, and runs of short sequences don't set those of long ones.
+constexpr double kShortKeys = 512;
 
 /// In training, a result is quantised along both axes by a kernel of its own, which reads it again. A scale by tensor
 /// also has its amax cleared first.
@@ -144,6 +148,7 @@ class RankCosts {
     Term bytes;
     Term operations;
     const Recipe* recipe;
+    std::optional<Term> short_operations;  ///< attention's, on the first `kShortKeys`
   };
 
   [[nodiscard]] KernelTerms terms_of(const StepOp& kernel) const {
@@ -159,8 +164,9 @@ class RankCosts {
       return kernel.decodes() ? KernelTerms{Term::DecodeWeights, Term::DecodeMatmul, kernel.recipe}
                               : KernelTerms{Term::MatmulBytes, Term::Matmul, kernel.recipe};
     }
-    if (kernel.op == KernelOp::Attention) return {Term::AttentionBytes, Term::Attention, wide};
-    if (kernel.op == KernelOp::AttentionBackward) return {Term::AttentionBytes, Term::AttentionBackward, wide};
+    if (kernel.op == KernelOp::Attention) return {Term::AttentionBytes, Term::Attention, wide, Term::ShortAttention};
+    if (kernel.op == KernelOp::AttentionBackward)
+      return {Term::AttentionBytes, Term::AttentionBackward, wide, Term::ShortAttentionBackward};
     if (kernel.op == KernelOp::DecodeAttention) return {Term::Cache, Term::Cache, &cache_recipe()};
     if (kernel.op == KernelOp::Sample) return {Term::Sampling, Term::Sampling, wide};
     if (kernel.op == KernelOp::Adamw) return {Term::Optimizer, Term::Optimizer, kernels::find_recipe("bf16")};
@@ -184,7 +190,10 @@ class RankCosts {
     if (seconds == 0) return;
     const KernelTerms terms = terms_of(kernel);
     cost.add(terms.bytes, *terms.recipe, launches * moving * moving / seconds);
-    cost.add(terms.operations, *terms.recipe, launches * computing * computing / seconds);
+    const double operations = launches * computing * computing / seconds;
+    const double short_share = terms.short_operations ? std::min(1.0, kShortKeys / kernel.keys) : 0;
+    cost.add(terms.operations, *terms.recipe, operations * (1 - short_share));
+    if (terms.short_operations) cost.add(*terms.short_operations, *terms.recipe, operations * short_share);
   }
 
   workloads::Job job_;

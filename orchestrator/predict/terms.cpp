@@ -28,6 +28,8 @@ constexpr std::array<TermInfo, kTermCount> kTerms{{
     {"matmuls", 1.1, 0.3, Term::MatmulBytes},
     {"attention", 2, 0.3},
     {"attention", 2.5, 0.3},
+    {"attention", 3, 0.4},  // a query's first keys, as the next
+    {"attention", 5, 0.4},
     {"attention", 2, 0.5},
     {"moving activations", 1.3, 0.3},
     {"moving optimizer state", 1.3, 0.3},

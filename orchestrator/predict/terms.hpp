@@ -32,6 +32,8 @@ enum class Term : uint8_t {
   ExpertMatmulBytes,
   Attention,
   AttentionBackward,
+  ShortAttention,
+  ShortAttentionBackward,
   AttentionBytes,
   Elementwise,
   Optimizer,

@@ -24,6 +24,12 @@ double phase_seconds(const Scenario& scenario, const Calibration& calibration, c
   return 0;
 }
 
+double measured_seconds(const results::RunTimings& run) {
+  double seconds = 0;
+  for (const auto& [part, took] : run.seconds) seconds += part.second.empty() ? took : 0;
+  return seconds;
+}
+
 TEST(PredictSettings, EachThatChangesAPhaseChangesItsPrediction) {
   // What is changed, in which job; the phase; and the bounds of the factor by which that phase grows.
   const json cases = json::parse(R"([
@@ -133,6 +139,23 @@ TEST(PredictSettings, AFewShippedRunsOnACardAddToAnotherCardsMany) {
   EXPECT_NEAR(step_seconds(decoding, both).value() / lent, 1, 0.04);
 }
 
+/// The H200 is an H100 with faster memory. Its shipped runs train on short sequences alone, and the H100's on long ones
+/// too.
+TEST(PredictSettings, TheH200IsNeverSurelySlowerThanTheH100Measured) {
+  const std::vector<results::RunTimings> reference = reference_timings();
+  const Calibration h200 = calibrate(find_datasheet("H200").value(), reference, {});
+  int long_runs = 0;
+  for (const results::RunTimings& run : reference) {
+    if (run.gpu != h100().driver_name) continue;
+    const Scenario scenario = scenario_with(json::parse(run.settings));
+    const std::optional<Ranged> predicted = estimate_step(scenario, h200).seconds;
+    if (!predicted || scenario.job.settings.layers > 0) continue;  // emulated, or a cut model that is predicted whole
+    EXPECT_LT(predicted->low, measured_seconds(run)) << run.sweep;
+    long_runs += run.sweep == "calibration-long" ? 1 : 0;
+  }
+  EXPECT_GT(long_runs, 0);
+}
+
 /// The figures are those of docs/predict.md.
 TEST(PredictSettings, TheH200sDatasheetAloneCoversItsHeldOutRuns) {
   const Card h200 = find_datasheet("H200").value();
@@ -145,8 +168,7 @@ TEST(PredictSettings, TheH200sDatasheetAloneCoversItsHeldOutRuns) {
     if (run.gpu != h200.driver_name) continue;
     const std::optional<Ranged> predicted = estimate_step(scenario_with(json::parse(run.settings)), lent).seconds;
     if (!predicted) continue;  // an emulated recipe
-    double seconds = 0;
-    for (const auto& [part, took] : run.seconds) seconds += part.second.empty() ? took : 0;
+    const double seconds = measured_seconds(run);
     EXPECT_TRUE(predicted->low < seconds && seconds < predicted->high) << run.sweep;
     errors.push_back(predicted->value / seconds - 1);
   }

@@ -309,8 +309,9 @@ class OpLister {
       if (layers == 0) continue;
       const Work one =
           attention_work(job_, form, {sizes_.tokens, sizes_.pairs, sizes_.cached, part_ == StepPart::Decode});
-      add(kernel, layers, backward ? shape_.qkv_width() : shape_.query_width()).floor = {
-          .bytes = layers * one.bytes, .wide_flops = (backward ? 2 : 1) * layers * one.wide_flops};
+      StepOp& op = add(kernel, layers, backward ? shape_.qkv_width() : shape_.query_width());
+      op.floor = {.bytes = layers * one.bytes, .wide_flops = (backward ? 2 : 1) * layers * one.wide_flops};
+      op.keys = sizes_.pairs / sizes_.tokens;
     }
   }
 

@@ -60,6 +60,7 @@ struct StepOp {
   int64_t groups = 1;
   int64_t active = 1;
   double experts = 1;  ///< whose weights a launch reads: as measured, or else as expected at the job's `routing_skew`
+  double keys = 0;     ///< of attention: how many lie in a query's context, on average
   StepPart part = StepPart::Forward;
   Work work;   ///< of one launch, with its padding, which reads each operand once and writes each result once
   Work floor;  ///< of all the launches, without padding, and with only the bytes that must move
